@@ -1,0 +1,186 @@
+// The five LU targets.
+#include "algorithms/determinant.h"
+#include "algorithms/lu.h"
+#include "cuda/factorizations/team_lu.h"
+#include "cuda/factorizations/team_substitution.h"
+#include "registry/dispatch.h"
+#include "registry/specs/factorizations.h"
+
+namespace jaxkernels {
+namespace {
+
+template <class S>
+__device__ __forceinline__ void StoreDeterminant(const LuProblem& problem, int64_t member,
+                                                 const Determinant<S>& determinant) {
+  const bool log = problem.goal == LuGoal::kSlogdet;
+  static_cast<S*>(problem.out)[member] = log ? determinant.Sign() : determinant.Value();
+  if (log) static_cast<RealOf<S>*>(problem.logabsdet)[member] = determinant.LogAbs();
+}
+
+template <class S, int kOrder>
+__device__ __forceinline__ void RunLuThread(const LuProblem& problem, int64_t member, S* staged) {
+  constexpr Fixed<kOrder> n;
+  constexpr Fixed<kOrder * kOrder> area;
+  S entries[kOrder * kOrder], x[kOrder];
+  RealOf<S> pivots[kOrder], order[kOrder];
+  const Matrix<S> a{entries, n}, column{x, 1};
+  For(0, area, [&](int i) { entries[i] = staged[i]; });
+  RealOf<S> probe = ProbeFinite(a, n, n);
+  const RealOf<S> status = Lu(a, n, n, pivots);
+
+  if (problem.goal == LuGoal::kFactors) {
+    For(0, area, [&](int i) { staged[i] = entries[i]; });
+    For(0, n, [&](int i) { problem.pivots[member * n + i] = static_cast<int32_t>(pivots[i]); });
+  } else if (problem.goal == LuGoal::kSolve) {
+    for (int64_t j = 0, k = problem.k; j < k; ++j) {
+      const int64_t start = member * n * k + j;
+      For(0, n, [&](int i) { x[i] = static_cast<const S*>(problem.b)[start + i * k]; });
+      probe += ProbeFinite(column, n, Fixed<1>{});
+      SolveWithLu(a, pivots, column, n, Fixed<1>{});
+      For(0, n, [&](int i) { static_cast<S*>(problem.out)[start + i * k] = x[i]; });
+    }
+  } else if (problem.goal == LuGoal::kInverse) {
+    RowOrder(pivots, n, order);
+    For(0, n, [&](int j) {
+      InvertWithLu(a, order, column, n, j, Fixed<1>{});
+      For(0, n, [&](int i) { staged[i * n + j] = x[i]; });
+    });
+  } else {
+    return StoreDeterminant(problem, member, DeterminantOfLu(a, pivots, n));
+  }
+  problem.status[member] = static_cast<int32_t>(WithInputStatus(status, probe));
+}
+
+template <class S, int kOrder>
+__global__ void LuByThread(LuProblem problem) {
+  __shared__ ThreadStage<S, kOrder * kOrder> stage;
+  ForEachRound<Team<1>>(problem.batch, [&](const Round& round) {
+    stage.Load(problem.a, round);
+    if (round.active) RunLuThread<S, kOrder>(problem, round.item, stage.Mine());
+    if (problem.goal == LuGoal::kFactors || problem.goal == LuGoal::kInverse) {
+      stage.Store(problem.out, round);
+    }
+  });
+}
+
+template <class S, class Tile>
+__device__ __forceinline__ Determinant<S> TeamDeterminant(const LuExchange<S, Tile>& exchange,
+                                                          int n) {
+  Determinant<S> part;
+  for (int i = Tile::Lane(); i < n; i += Tile::kLanes) {
+    part.Include(exchange.diagonal[i], exchange.pivots[i] != i);
+  }
+  return GroupReduce<Tile::kLanes>(part, [](Determinant<S> a, const Determinant<S>& b) {
+    a.Include(b);
+    return a;
+  });
+}
+
+// Solves for the member's right-hand sides, or for the identity.
+template <class S, class Tile>
+__device__ __forceinline__ RealOf<S> TeamSolve(const LuProblem& problem, const Round& round,
+                                               SmallMatrix<S> lu, LuExchange<S, Tile>& exchange) {
+  const int n = problem.n, k = problem.k;
+  for (int i = Tile::Team::Rank(); i < n; i += Tile::Team::kThreads) {
+    exchange.diagonal[i] = Reciprocal(exchange.diagonal[i]);
+  }
+  Tile::Team::Sync();
+  const Factors<S> factors{lu, exchange.diagonal, exchange.order, n};
+  const auto locate = [&](int column) {
+    const int64_t start = round.item * n * k + column;
+    return RightHandSide<S>{problem.b ? static_cast<const S*>(problem.b) + start : nullptr,
+                            round.active ? static_cast<S*>(problem.out) + start : nullptr, k,
+                            column};
+  };
+  constexpr Sweeps kSweeps = LuSweeps(false, false);
+  return IsNarrow<Tile>(k) ? SolvePanels<NarrowPanel<Tile>>(kSweeps, factors, k, locate)
+                           : SolvePanels<WidePanel<S, Tile>>(kSweeps, factors, k, locate);
+}
+
+template <class S, class Tile>
+__global__ void __launch_bounds__(Tile::Team::kBlockThreads, Tile::kBlocksAtOnce)
+    LuByTeam(LuProblem problem, Stage stage, S* workspace) {
+  using Team = typename Tile::Team;
+  __shared__ LuExchange<S, Tile> exchanges[Team::kPerBlock];
+  LuExchange<S, Tile>& exchange = exchanges[Team::Index()];
+  const int m = problem.m, n = problem.n, steps = Min(m, n);
+  const bool staged = Tile::kAlwaysStaged || stage.fits;
+
+  ForEachRound<Team>(problem.batch, [&](const Round& round) {
+    const int64_t start = round.first * m * n;
+    SmallMatrix<S> slot{static_cast<S*>(const_cast<void*>(problem.a)) + start, n};
+    if (staged) {
+      StageIn(DynamicShared<S>(), slot.data, round.count * m, stage.columns, WholeBlock<Team>());
+      slot = stage.Slot<S>(Team::Index(), m);
+    }
+    TileLu<S, Tile> lu;
+    RealOf<S> probe = 0;
+    Tile::ForEach(lu.a, [&](S& entry, int r, int j) {
+      lu.position[r] = Tile::Row(r) < m ? Tile::Row(r) : -1;
+      entry = Tile::Row(r) < m && j < n && round.active ? slot(Tile::Row(r), j) : S{};
+      probe += ZeroIfFinite(entry);
+    });
+    const int status = lu.Factor(steps, exchange);
+    Team::Sync();
+    const bool reports = round.active && Team::Rank() == 0;
+
+    if (problem.goal == LuGoal::kDet || problem.goal == LuGoal::kSlogdet) {
+      if (Tile::Group() != 0) return;
+      const Determinant<S> determinant = TeamDeterminant(exchange, n);
+      if (reports) StoreDeterminant(problem, round.item, determinant);
+      return;
+    }
+    if (!staged) {
+      const bool final = problem.goal == LuGoal::kFactors;
+      slot.data = final ? static_cast<S*>(problem.out) + start : workspace + blockIdx.x * m * n;
+    }
+    Tile::ForEach(lu.a, [&](S& entry, int r, int j) {
+      if (lu.position[r] < 0) return;
+      if (j < n) slot(lu.position[r], j) = entry;
+      if (j == 0) exchange.order[lu.position[r]] = Tile::Row(r);
+    });
+    if (problem.goal != LuGoal::kFactors) {
+      probe += TeamSolve(problem, round, slot, exchange);
+    } else {
+      for (int i = Team::Rank(); i < steps && round.active; i += Team::kThreads) {
+        problem.pivots[round.item * steps + i] = exchange.pivots[i];
+      }
+      if (staged) {
+        StageOut(static_cast<S*>(problem.out) + start, DynamicShared<S>(), round.count * m,
+                 stage.columns, WholeBlock<Team>());
+      }
+    }
+    const bool non_finite = Team::Any(probe != 0);
+    if (reports) problem.status[round.item] = non_finite ? kStatusNonFinite : status;
+  });
+}
+
+template <class S>
+void LaunchLu(const Call& call, const LuProblem& problem) {
+  const auto by_thread = [&]<int kOrder>(Fixed<kOrder>) {
+    Launch(LuByThread<S, kOrder>, call, Team<1>::GridFor(call.batch), problem);
+  };
+  if (problem.m == problem.n && WithThreadOrder(problem.n, by_thread)) return;
+  WithTile<S>(std::max(problem.m, problem.n), [&]<class Tile>(Tile) {
+    Grid grid = Tile::Team::GridFor(call.batch);
+    const Stage stage = PlanStage<S, Tile>(grid, problem.m, problem.n);
+    if (!stage.fits && (problem.goal == LuGoal::kSolve || problem.goal == LuGoal::kInverse)) {
+      FitToWorkspace(grid, call, problem.m * problem.n * sizeof(S));
+    }
+    Launch(LuByTeam<S, Tile>, call, grid, problem, stage, static_cast<S*>(call.workspace));
+  });
+}
+
+template <LuGoal kGoal>
+void RunLu(const Call& call) {
+  WithElement(call.dtype, [&]<class S>() { LaunchLu<S>(call, DecodeLu(call, kGoal)); });
+}
+
+const Registration registrations[] = {
+    {kGetrf, RunLu<LuGoal::kFactors>},   {kGesv, RunLu<LuGoal::kSolve>},
+    {kInv, RunLu<LuGoal::kInverse>},     {kDet, RunLu<LuGoal::kDet>},
+    {kSlogdet, RunLu<LuGoal::kSlogdet>},
+};
+
+}  // namespace
+}  // namespace jaxkernels

@@ -1,0 +1,74 @@
+#include "host/factorizations.h"
+
+#include <algorithm>
+
+#include "algorithms/pivoting.h"
+#include "host/parallel.h"
+#include "host/tuning.h"
+
+namespace jaxkernels {
+
+void RunSubstitution(const SubstitutionProblem& problem, ThreadPool& pool) {
+  if (problem.n == 0 || problem.k == 0) return;
+  const auto lanes = ChooseLanes(kSubstitutionCrossovers, problem.dtype, problem.batch, problem.n);
+  const int64_t columns = problem.Repeats() * problem.k;
+  const bool members_fill_lanes = lanes == ActiveIsa() && problem.batch >= kFewestColumnLanes;
+  const int fewest = members_fill_lanes ? 8 * kFewestColumnLanes : kFewestColumnLanes;
+  if (problem.n <= kLargestWithColumnLanes && columns >= fewest) {
+    WithIsa(ActiveIsa(), [&]<Isa kIsa>() { SubstituteInColumnLanes<kIsa>(problem, pool); });
+  } else if (lanes) {
+    WithIsa(*lanes, [&]<Isa kIsa>() { SubstituteInLanes<kIsa>(problem, pool); });
+  } else {
+    SubstituteWithBlas(problem, pool);
+  }
+}
+
+namespace {
+
+void RunCholesky(const Call& call) {
+  const CholeskyProblem problem = DecodeCholesky(call);
+  const auto lanes = ChooseLanes(kCholeskyCrossovers, call.dtype, call.batch, problem.n);
+  if (!lanes) return CholeskyWithLapack(problem, *call.threads);
+  WithIsa(*lanes, [&]<Isa kIsa>() { CholeskyInLanes<kIsa>(problem, *call.threads); });
+}
+
+template <LuGoal kGoal>
+void RunLu(const Call& call) {
+  const LuProblem problem = DecodeLu(call, kGoal);
+  // Tall and wide matrices count by their area, which is what must fit in cache.
+  const auto order = static_cast<int>(std::sqrt(static_cast<double>(problem.m) * problem.n));
+  const auto lanes = ChooseLanes(kLuCrossovers, call.dtype, call.batch, order);
+  if (!lanes) return LuWithLapack(problem, *call.threads);
+  WithIsa(*lanes, [&]<Isa kIsa>() { LuInLanes<kIsa>(problem, *call.threads); });
+}
+
+template <SubstitutionProblem (*kDecode)(const Call&)>
+void DecodeAndSubstitute(const Call& call) {
+  RunSubstitution(kDecode(call), *call.threads);
+}
+
+void RunPivotsToPermutation(const Call& call) {
+  const int k = call.Size('k'), n = call.Size('n');
+  ParallelFor(*call.threads, call.batch, 1.0 + n + k, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      PivotsToPermutation(call.operands[0].As<int32_t>() + i * k, k, n,
+                          call.results[0].As<int32_t>() + i * n);
+    }
+  });
+}
+
+const Registration registrations[] = {
+    {kPotrf, RunCholesky},
+    {kGetrf, RunLu<LuGoal::kFactors>},
+    {kGesv, RunLu<LuGoal::kSolve>},
+    {kInv, RunLu<LuGoal::kInverse>},
+    {kDet, RunLu<LuGoal::kDet>},
+    {kSlogdet, RunLu<LuGoal::kSlogdet>},
+    {kPivotsToPermutation, RunPivotsToPermutation},
+    {kTrsm, DecodeAndSubstitute<DecodeTrsm>},
+    {kPotrs, DecodeAndSubstitute<DecodePotrs>},
+    {kGetrs, DecodeAndSubstitute<DecodeGetrs>},
+};
+
+}  // namespace
+}  // namespace jaxkernels

@@ -1,0 +1,175 @@
+// Moving numbers between XLA's buffers, where a matrix is contiguous, and lanes.
+#pragma once
+
+#include <cstdint>
+
+#include "algorithms/matrix.h"
+#include "host/lanes/simd.h"
+
+namespace jaxkernels::inline JK_ISA {
+
+// Where each lane's member of a buffer starts. S is an element type, const for an operand.
+template <class S, int kWidth = kWidthOf<Lanes<std::remove_const_t<S>>>>
+struct Members {
+  S* at[kWidth];
+
+  JK_INLINE Members operator+(ptrdiff_t offset) const {
+    Members moved;
+    For(0, Fixed<kWidth>{}, [&](int lane) JK_LAMBDA { moved.at[lane] = at[lane] + offset; });
+    return moved;
+  }
+};
+
+// Which entries of a square matrix must be packed. More may be.
+enum class Part { kAll, kLower, kUpper };
+
+namespace packing {
+
+template <class S>
+inline constexpr int kParts = sizeof(S) / sizeof(ScalarOf<std::remove_const_t<S>>);
+
+// Scalar number `index` of a lane's member, counting real and imaginary parts apart.
+template <class S, int kWidth>
+JK_INLINE auto* ScalarAt(const Members<S, kWidth>& members, int lane, ptrdiff_t index) {
+  using Scalar = ScalarOf<std::remove_const_t<S>>;
+  using Target = std::conditional_t<std::is_const_v<S>, const Scalar, Scalar>;
+  return reinterpret_cast<Target*>(members.at[lane]) + index;
+}
+
+// Moves scalar `index` of every member to or from one vector; a const S reads the members.
+template <class V, class S, int kWidth>
+JK_INLINE void MoveOne(V& lanes, const Members<S, kWidth>& members, ptrdiff_t index) {
+  if constexpr (std::is_const_v<S>) {
+    lanes = [&]<int... kLane>(std::integer_sequence<int, kLane...>) JK_LAMBDA {
+      return V{*ScalarAt(members, kLane, index)...};
+    }(std::make_integer_sequence<int, kWidth>());
+  } else {
+    For(0, Fixed<kWidth>{},
+        [&](int lane) JK_LAMBDA { *ScalarAt(members, lane, index) = LaneAt(lanes, lane); });
+  }
+}
+
+#if JK_VECTOR_BYTES > 0
+// Transposes the squares formed by the same quad of each of the vectors.
+template <class V, int kCount>
+JK_INLINE void TransposeQuads(V (&v)[kCount]) {
+  for (int round = 1; round < kCount; round *= 2) {
+    V mixed[kCount];
+    For(0, Fixed<kCount / 2>{}, [&](int i) JK_LAMBDA {
+      mixed[2 * i] = Interleave<false>(v[i], v[i + kCount / 2]);
+      mixed[2 * i + 1] = Interleave<true>(v[i], v[i + kCount / 2]);
+    });
+    For(0, Fixed<kCount>{}, [&](int i) JK_LAMBDA { v[i] = mixed[i]; });
+  }
+}
+
+// The same as MoveOne for sixteen bytes of every member.
+template <class V, class S, int kWidth>
+JK_INLINE void MoveQuad(V* lanes, const Members<S, kWidth>& members, ptrdiff_t index) {
+  constexpr Fixed<kWidth / kQuads> count;
+  V v[count.value];
+  if constexpr (std::is_const_v<S>) {
+    For(0, count, [&](int i) JK_LAMBDA {
+      Quad quads[kQuads];
+      For(0, Fixed<kQuads>{}, [&](int q) JK_LAMBDA {
+        memcpy(&quads[q], ScalarAt(members, q * count + i, index), sizeof(Quad));
+      });
+      v[i] = BitCast<V>(JoinQuads(quads));
+    });
+    TransposeQuads(v);
+    For(0, count, [&](int i) JK_LAMBDA { lanes[i] = v[i]; });
+  } else {
+    For(0, count, [&](int i) JK_LAMBDA { v[i] = lanes[i]; });
+    TransposeQuads(v);
+    For(0, count, [&](int i) JK_LAMBDA {
+      [&]<int... kQuad>(std::integer_sequence<int, kQuad...>) JK_LAMBDA {
+        const Quad quads[] = {QuadOf<kQuad>(BitCast<Lanes<float>>(v[i]))...};
+        (memcpy(ScalarAt(members, kQuad * count + i, index), &quads[kQuad], sizeof(Quad)), ...);
+      }(std::make_integer_sequence<int, kQuads>());
+    });
+  }
+}
+#endif
+
+// Moves `count` consecutive scalars of every member, and touches no others.
+template <class V, class S, int kWidth, class Count>
+JK_INLINE void MoveRun(V* lanes, const Members<S, kWidth>& members, ptrdiff_t first, Count count) {
+#if JK_VECTOR_BYTES > 0
+  constexpr int kStep = kWidth / kQuads;
+  if (count >= kStep) {
+    // The last quad overlaps the one before it.
+    const auto move = [&](int quad) JK_LAMBDA {
+      const int i = Min(quad * kStep, count - kStep);
+      MoveQuad(lanes + i, members, first + i);
+    };
+    if constexpr (kIsFixed<Count>) {
+      For(0, Fixed<(Count::value + kStep - 1) / kStep>{}, move);
+    } else {
+      For(0, (count + kStep - 1) / kStep, move);
+    }
+    return;
+  }
+#endif
+  For(0, count, [&](int i) JK_LAMBDA { MoveOne(lanes[i], members, first + i); });
+}
+
+template <class T, class S>
+JK_OUTLINE void MoveRows(T* lanes, ptrdiff_t lane_stride, const Members<S>& given, ptrdiff_t stride,
+                         int rows, int columns, Part part) {
+  constexpr int kScalars = kParts<S>;
+  const Members<S> members = given;  // A copy that stores cannot alias stays in registers.
+  if (lane_stride == columns && stride == columns) {
+    columns *= rows;
+    rows = 1;
+    part = Part::kAll;
+  }
+  for (int i = 0; i < rows; ++i) {
+    const int begin = part == Part::kUpper ? Max(Min(i, columns - 4), 0) : 0;
+    const int end = part == Part::kLower ? Min(Max(i + 1, 4), columns) : columns;
+    MoveRun(reinterpret_cast<RealOf<T>*>(lanes + i * lane_stride + begin), members,
+            (i * stride + begin) * kScalars, (end - begin) * kScalars);
+  }
+}
+
+template <class T, class S, class Rows, class Columns>
+JK_INLINE void Move(Matrix<T> lanes, const Members<S>& members, ptrdiff_t stride, Rows rows,
+                    Columns columns, Part part) {
+  if constexpr (kIsFixed<Rows> && kIsFixed<Columns>) {
+    MoveRun(reinterpret_cast<RealOf<T>*>(lanes.data), members, 0,
+            Fixed<Rows::value * Columns::value * kParts<S>>{});
+  } else {
+    MoveRows(lanes.data, lanes.row_stride, members, stride, rows, columns, part);
+  }
+}
+
+}  // namespace packing
+
+// Copies a block of each member, whose rows are `stride` apart, into lanes with contiguous rows.
+// If both sizes are Fixed, the block is the whole member and neither side is padded.
+template <class T, class S, class Rows, class Columns>
+JK_INLINE void Pack(Matrix<T> to, const Members<const S>& from, ptrdiff_t stride, Rows rows,
+                    Columns columns, Part part = Part::kAll) {
+  packing::Move(to, from, stride, rows, columns, part);
+}
+
+template <class T, class S, class Rows, class Columns>
+JK_INLINE void Unpack(const Members<S>& to, ptrdiff_t stride, Matrix<T> from, Rows rows,
+                      Columns columns) {
+  packing::Move(from, to, stride, rows, columns, Part::kAll);
+}
+
+// Stores lanes of small whole numbers, such as pivots, as `count` integers for each member.
+template <class V, int kWidth, class Count>
+JK_INLINE void UnpackIntegers(const Members<int32_t, kWidth>& to, const V* from, Count count) {
+  For(0, count, [&](int i) JK_LAMBDA {
+    if constexpr (kWidth == 1) {
+      to.at[0][i] = static_cast<int32_t>(from[i]);
+    } else {
+      const auto integers =
+          __builtin_convertvector(from[i], typename VectorOf<int32_t, 4 * kWidth>::Type);
+      For(0, Fixed<kWidth>{}, [&](int lane) JK_LAMBDA { to.at[lane][i] = integers[lane]; });
+    }
+  });
+}
+
+}  // namespace jaxkernels::inline JK_ISA

@@ -1,0 +1,25 @@
+// The element types of buffers.
+#pragma once
+
+#include <string_view>
+
+namespace jaxkernels {
+
+enum class DType { kFloat32, kFloat64, kComplex64, kComplex128, kInt32, kUint8, kOther };
+
+inline constexpr std::string_view kDTypeNames[] = {
+    "float32", "float64", "complex64", "complex128", "int32", "uint8", "an unsupported type"};
+
+constexpr std::string_view Name(DType dtype) { return kDTypeNames[static_cast<int>(dtype)]; }
+
+constexpr DType RealDType(DType dtype) {
+  if (dtype == DType::kComplex64) return DType::kFloat32;
+  return dtype == DType::kComplex128 ? DType::kFloat64 : dtype;
+}
+
+constexpr DType ComplexDType(DType dtype) {
+  if (dtype == DType::kFloat32) return DType::kComplex64;
+  return dtype == DType::kFloat64 ? DType::kComplex128 : dtype;
+}
+
+}  // namespace jaxkernels

@@ -1,0 +1,208 @@
+// A library's table of targets, and the one XLA FFI handler behind all of them. Compiled once for
+// each library, with JAXKERNELS_PLATFORM set, and JAXKERNELS_ON_STREAM if it runs on a GPU.
+#include <array>
+#include <deque>
+#include <memory>
+#include <new>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "registry/c_api.h"
+#include "registry/signature.h"
+#include "registry/target.h"
+#include "xla/ffi/api/ffi.h"
+
+namespace jaxkernels {
+namespace {
+
+namespace ffi = xla::ffi;
+
+struct Target {
+  Spec spec;
+  Signature signature;
+  void (*run)(const Call&);
+  std::unique_ptr<ffi::Ffi> handler;
+};
+
+// Never destroyed: XLA's threads may outlive static destructors.
+std::deque<Target>& Targets() {
+  static auto* targets = new std::deque<Target>;
+  return *targets;
+}
+
+RawBuffer Unwrap(const ffi::AnyBuffer& buffer) {
+  const auto dtype = [&] {
+    switch (buffer.element_type()) {
+      case ffi::F32:
+        return DType::kFloat32;
+      case ffi::F64:
+        return DType::kFloat64;
+      case ffi::C64:
+        return DType::kComplex64;
+      case ffi::C128:
+        return DType::kComplex128;
+      case ffi::S32:
+        return DType::kInt32;
+      case ffi::U8:
+        return DType::kUint8;
+      default:
+        return DType::kOther;
+    }
+  }();
+  return {buffer.untyped_data(), dtype, {buffer.dimensions().begin(), buffer.dimensions().size()}};
+}
+
+template <class T>
+T Checked(ffi::ErrorOr<T> value, const char* kind, std::string_view name = "") {
+  if (!value.has_value()) {
+    throw InvalidArgument("bad " + std::string(kind) + " " + std::string(name) + ": " +
+                          value.error().message());
+  }
+  return *std::move(value);
+}
+
+void BindBuffers(const Signature& signature, ffi::RemainingArgs args, ffi::RemainingRets rets,
+                 Call& call) {
+  const size_t num_operands = signature.num_operands(), num_results = signature.num_results();
+  if (args.size() != num_operands || rets.size() < num_results || rets.size() > num_results + 1) {
+    throw InvalidArgument("takes " + std::to_string(num_operands) + " operands and " +
+                          std::to_string(num_results) + " results, got " +
+                          std::to_string(args.size()) + " and " + std::to_string(rets.size()));
+  }
+  RawBuffer operands[Call::kMaxBuffers], results[Call::kMaxBuffers];
+  for (size_t i = 0; i < num_operands; ++i) {
+    operands[i] = Unwrap(Checked(args.get<ffi::AnyBuffer>(i), "operand"));
+  }
+  for (size_t i = 0; i < num_results; ++i) {
+    results[i] = Unwrap(*Checked(rets.get<ffi::AnyBuffer>(i), "result"));
+  }
+  signature.Bind(operands, results, call);
+  if (rets.size() > num_results) {
+    const ffi::AnyBuffer workspace = *Checked(rets.get<ffi::AnyBuffer>(num_results), "workspace");
+    Require(workspace.element_type() == ffi::U8, "an extra result is workspace and must be uint8");
+    call.workspace = workspace.untyped_data();
+    call.workspace_bytes = workspace.size_bytes();
+  }
+}
+
+void BindAttributes(const Signature& signature, const ffi::Dictionary& given, Call& call) {
+  for (const auto& [name, type] : signature.attributes()) {
+    Attribute& attribute = call.attributes[call.num_attributes++] = {name, 0, 0};
+    switch (type) {
+      case Signature::AttributeType::kBool:
+        attribute.integer = Checked(given.get<bool>(name), "bool attribute", name);
+        break;
+      case Signature::AttributeType::kInt64:
+        attribute.integer = Checked(given.get<int64_t>(name), "int64 attribute", name);
+        break;
+      case Signature::AttributeType::kFloat64:
+        attribute.real = Checked(given.get<double>(name), "float64 attribute", name);
+        break;
+    }
+  }
+}
+
+ffi::Error Execute(const Target& target, ffi::RemainingArgs args, ffi::RemainingRets rets,
+                   const ffi::Dictionary& attributes, Call& call) {
+  const auto failure = [&](ffi::ErrorCode code, const char* what) {
+    return ffi::Error(code, std::string(target.spec.name) + ": " + what);
+  };
+  try {
+    BindBuffers(target.signature, args, rets, call);
+    BindAttributes(target.signature, attributes, call);
+    if (target.spec.check) target.spec.check(call);
+    if (call.batch > 0) target.run(call);
+    return ffi::Error::Success();
+  } catch (const InvalidArgument& error) {
+    return failure(ffi::ErrorCode::kInvalidArgument, error.what());
+  } catch (const std::bad_alloc&) {
+    return failure(ffi::ErrorCode::kResourceExhausted, "out of memory for scratch space");
+  } catch (const std::exception& error) {
+    return failure(ffi::ErrorCode::kInternal, error.what());
+  }
+}
+
+#ifdef JAXKERNELS_ON_STREAM
+std::unique_ptr<ffi::Ffi> MakeHandler(const Target& target) {
+  return ffi::Ffi::Bind()
+      .Ctx<ffi::PlatformStream<void*>>()
+      .RemainingArgs()
+      .RemainingRets()
+      .Attrs()
+      .To(
+          [&target](void* stream, ffi::RemainingArgs args, ffi::RemainingRets rets,
+                    ffi::Dictionary attributes) {
+            Call call;
+            call.stream = stream;
+            return Execute(target, args, rets, attributes, call);
+          },
+          {ffi::Traits::kCmdBufferCompatible});
+}
+#else
+class XlaThreadPool final : public ThreadPool {
+ public:
+  explicit XlaThreadPool(ffi::ThreadPool& pool) : pool_(pool) {}
+  int NumThreads() override { return static_cast<int>(pool_.num_threads()); }
+  void Schedule(void (*task)(void*), void* argument) override {
+    pool_.Schedule([=] { task(argument); });
+  }
+
+ private:
+  ffi::ThreadPool& pool_;
+};
+
+std::unique_ptr<ffi::Ffi> MakeHandler(const Target& target) {
+  return ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().RemainingArgs().RemainingRets().Attrs().To(
+      [&target](ffi::ThreadPool pool, ffi::RemainingArgs args, ffi::RemainingRets rets,
+                ffi::Dictionary attributes) {
+        XlaThreadPool threads(pool);
+        Call call;
+        call.threads = &threads;
+        return Execute(target, args, rets, attributes, call);
+      });
+}
+#endif
+
+// XLA takes a bare function pointer, so each slot of the table gets a function of its own.
+constexpr size_t kMaxTargets = 64;
+constexpr auto kEntryPoints = []<size_t... kSlots>(std::index_sequence<kSlots...>) {
+  return std::array<XLA_FFI_Handler*, kMaxTargets>{
+      [](XLA_FFI_CallFrame* frame) { return Targets()[kSlots].handler->Call(frame); }...};
+}(std::make_index_sequence<kMaxTargets>());
+
+struct Library {
+  std::vector<jaxkernels_target> targets;
+  std::string state, error;
+  jaxkernels_library table;
+
+  Library() {
+    for (const Target& target : Targets()) {
+      const Spec& spec = target.spec;
+      targets.push_back({spec.name, JAXKERNELS_PLATFORM, spec.dtypes, spec.signature,
+                         spec.attributes,
+                         reinterpret_cast<void*>(kEntryPoints.at(targets.size()))});
+    }
+    try {
+      state = DescribeLibrary();
+    } catch (const std::exception& failure) {
+      error = failure.what();
+    }
+    table = {JAXKERNELS_ABI_VERSION, targets.size(), targets.data(), state.c_str(),
+             error.empty() ? nullptr : error.c_str()};
+  }
+};
+
+}  // namespace
+
+Registration::Registration(const Spec& spec, void (*run)(const Call&)) {
+  Targets().push_back({spec, Signature(spec), run, nullptr});
+  Targets().back().handler = MakeHandler(Targets().back());
+}
+
+}  // namespace jaxkernels
+
+const jaxkernels_library* jaxkernels_get_library(void) {
+  static const auto* library = new jaxkernels::Library;
+  return &library->table;
+}

@@ -1,0 +1,31 @@
+// Declaring a target and adding it to its library's table.
+#pragma once
+
+#include <string>
+
+#include "registry/call.h"
+
+namespace jaxkernels {
+
+inline constexpr char kInexactDTypes[] = "float32,float64,complex64,complex128";
+
+// What Host and CUDA have in common. Saved modules depend on all of it, so once released it is
+// fixed. docs/targets.md gives the grammar of `signature`.
+struct Spec {
+  const char* name;
+  const char* signature;
+  const char* attributes = "";
+  void (*check)(const Call&) = nullptr;  // For relations that the signature cannot state.
+  const char* dtypes = kInexactDTypes;
+};
+
+// A static instance registers one target.
+struct Registration {
+  Registration(const Spec& spec, void (*run)(const Call&));
+};
+
+// Each library defines this once, for jaxkernels_library::state. If it throws, the library is
+// reported as unusable.
+std::string DescribeLibrary();
+
+}  // namespace jaxkernels

@@ -1,0 +1,27 @@
+"""Fast batched linear algebra for JAX, on CPU and CUDA."""
+
+import importlib
+import pkgutil
+from types import ModuleType
+
+# In a checkout this folder shadows the installed package, which holds the compiled `_lib`.
+__path__ = pkgutil.extend_path(__path__, __name__)
+
+from jaxkernels._src.explain import explain
+from jaxkernels._src.overrides import disable, enable, enabled
+from jaxkernels._src.registry import targets
+
+__version__ = "0.1.0"
+
+_SUBMODULES = ("export", "lax", "linalg", "scipy")
+__all__ = ["disable", "enable", "enabled", "explain", "targets"]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name in _SUBMODULES:
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted([*__all__, *_SUBMODULES, "__version__"])

@@ -1,0 +1,101 @@
+"""`explain()`: which kernel serves each linear-algebra call in a program."""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import jax
+from jax.extend.core import jaxprs_in_params
+
+from jaxkernels._src import overrides, stock
+from jaxkernels._src.kernel import KERNELS
+
+_STOCK_PRIMITIVES = frozenset(
+    name.removesuffix("_p") for name in dir(jax.lax.linalg) if name.endswith("_p")
+) | {"geqrf", "geqp3", "fft"}
+
+
+class Call(NamedTuple):
+    """One call in a program. Either `kernel` names our target, or `reason` says why none serves."""
+
+    operation: str
+    shapes: tuple[tuple[int, ...], ...]
+    dtype: str
+    kernel: str | None
+    reason: str | None
+
+
+class Explanation(tuple[Call, ...]):
+    """The calls in program order. It prints as a table."""
+
+    def __repr__(self) -> str:
+        if not self:
+            return "no linear-algebra calls"
+        rows = [("operation", "shapes", "dtype", "served by")] + [
+            (
+                call.operation,
+                ", ".join(map(str, call.shapes)),
+                call.dtype,
+                call.kernel or f"stock JAX: {call.reason}",
+            )
+            for call in self
+        ]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def _equations(jaxpr: Any) -> Iterator[Any]:
+    for equation in jaxpr.eqns:
+        yield equation
+        params = equation.params
+        if equation.primitive is jax.lax.linear_solve_p:
+            params = {"solve": params["jaxprs"].solve}  # The others are kept for derivatives.
+        for inner in jaxprs_in_params(params):
+            yield from _equations(inner)
+
+
+def _describe(equation: Any, platform: str) -> Call | None:
+    name = equation.primitive.name
+    avals = [operand.aval for operand in equation.invars]
+    if kernel := KERNELS.get(equation.primitive):
+        name = name.removeprefix("jaxkernels_")
+        reason = kernel.why_stock(platform, avals, equation.params)
+    elif name in overrides.operations() | _STOCK_PRIMITIVES:
+        choice = stock.choose(name, platform, avals, equation.params)
+        if isinstance(choice, str):
+            reason = choice
+        else:
+            kernel = choice.kernel
+            reason = (
+                None if name in overrides.ACTIVE.value else "not enabled; see jaxkernels.enable()"
+            )
+    else:
+        return None
+    target = kernel.target if kernel and not reason else None
+    return Call(name, tuple(aval.shape for aval in avals), avals[0].dtype.name, target, reason)
+
+
+def _platform(arguments: Any) -> str:
+    """Where `jax.jit` would run a function of these arguments."""
+    placed = (
+        x
+        for x in jax.tree.leaves(arguments)
+        if isinstance(x, jax.Array) and not isinstance(x, jax.core.Tracer) and x.committed
+    )
+    array = next(placed, None)
+    device = next(iter((jax.device_put(0) if array is None else array).devices()))
+    if device.platform == "gpu":
+        return "cuda" if "cuda" in device.client.platform_version.lower() else "rocm"
+    return device.platform
+
+
+def explain(fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Explanation:
+    """Traces `fn(*args, **kwargs)`, without running it, and lists its linear-algebra calls.
+
+    Positional arguments are arrays, `jax.ShapeDtypeStruct`s or trees of them. Keyword arguments
+    reach `fn` untraced. The answer depends on whether `enable()` is in force.
+    """
+    jaxpr = jax.make_jaxpr(functools.partial(fn, **kwargs))(*args)
+    platform = _platform(args)
+    calls = (_describe(equation, platform) for equation in _equations(jaxpr))
+    return Explanation(call for call in calls if call)

@@ -1,0 +1,65 @@
+"""Everything that we take from JAX's internals. No other module imports `jax._src`."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from jax._src import core as _core
+from jax._src import dispatch as _dispatch
+from jax.extend.core import Primitive
+
+
+class InternalsMovedError(Exception):
+    """This version of JAX does not keep something where we look for it."""
+
+
+def apply_eagerly(primitive: Primitive, *args: Any, **params: Any) -> Any:
+    return _dispatch.apply_primitive(primitive, *args, **params)
+
+
+def match_manual_axes(*arrays: Any) -> Sequence[Any]:
+    """Under `shard_map`, marks all the arrays as varying over the axes that any of them does."""
+    return _core.auto_insert_reshard(*arrays)
+
+
+def result_type(name: str) -> Any:
+    """One of the named tuples that `jax.numpy.linalg` returns."""
+    from jax._src.numpy import linalg
+
+    return getattr(linalg, name)
+
+
+def stock_primitive(name: str) -> Primitive:
+    """One of JAX's linear-algebra primitives, some of which are private."""
+    try:
+        from jax._src.lax import linalg
+
+        return getattr(linalg, f"{name}_p")
+    except (ImportError, AttributeError) as error:
+        raise InternalsMovedError(f"cannot find the primitive {name}: {error}") from error
+
+
+def stock_lowering(primitive: Primitive, platform: str) -> Callable[..., Any] | None:
+    """The rule that now lowers `primitive` on `platform`, if there is one."""
+    try:
+        from jax._src.interpreters import mlir
+
+        for_platform = mlir._platform_specific_lowerings[platform]
+        entry = for_platform.get(primitive) or mlir._lowerings.get(primitive)
+        return None if entry is None else entry.rule
+    except (ImportError, AttributeError, KeyError, TypeError) as error:
+        raise InternalsMovedError(f"cannot read JAX's table of lowerings: {error}") from error
+
+
+def is_exporting(ctx: Any) -> bool:
+    return ctx.module_context.lowering_parameters.for_export
+
+
+def partition_count(ctx: Any) -> int:
+    """Over how many devices XLA may split the operation being lowered."""
+    axes = ctx.module_context.axis_context
+    if hasattr(axes, "manual_axes"):
+        count = 1
+        for name, size in axes.mesh.shape.items():
+            count *= 1 if name in axes.manual_axes else size
+        return count
+    return getattr(axes, "num_devices", 1)

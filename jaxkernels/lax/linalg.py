@@ -1,0 +1,13 @@
+"""Every name of `jax.lax.linalg`."""
+
+import jax.lax.linalg as _twin
+
+from jaxkernels._src.lax.factorizations import (
+    cholesky,
+    lu,
+    lu_pivots_to_permutation,
+    triangular_solve,
+)
+from jaxkernels._src.twins import complete as _complete
+
+__all__ = _complete(globals(), _twin)

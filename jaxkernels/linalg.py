@@ -1,0 +1,21 @@
+"""Every name of `jax.numpy.linalg`, and `_ex` forms that also return a status for each matrix."""
+
+import jax.numpy.linalg as _twin
+
+from jaxkernels._src.numpy.factorizations import (
+    cholesky,
+    cholesky_ex,
+    det,
+    inv,
+    inv_ex,
+    matrix_power,
+    slogdet,
+    solve,
+    solve_ex,
+    tensorinv,
+    tensorsolve,
+)
+from jaxkernels._src.numpy.norms import cond, matrix_norm, norm, vector_norm
+from jaxkernels._src.twins import complete as _complete
+
+__all__ = _complete(globals(), _twin)

@@ -1,0 +1,5 @@
+"""The twin of `jax.scipy.linalg`."""
+
+from jaxkernels.scipy import linalg
+
+__all__ = ["linalg"]

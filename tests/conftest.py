@@ -1,0 +1,45 @@
+"""The suite runs on JAX's default device, so on a GPU machine it tests the CUDA kernels."""
+
+import os
+
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Workers share the GPU.
+
+import jax
+import pytest
+
+import jaxkernels
+import support
+
+jax.config.update("jax_enable_x64", True)
+jax.config.update("jax_num_cpu_devices", 4)
+jax.config.update("jax_default_matmul_precision", "highest")
+jax.config.update("jax_numpy_rank_promotion", "raise")
+jax.config.update("jax_numpy_dtype_promotion", "strict")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--emulate-cuda",
+        action="store_true",
+        help="run the CUDA kernels on the CPU (install with JAXKERNELS_CUDA_EMULATOR=ON)",
+    )
+
+
+def pytest_configure(config):
+    if config.getoption("--emulate-cuda"):
+        from support import emulator
+
+        emulator.install()
+        support.EMULATING = True
+
+
+@pytest.fixture(autouse=True)
+def _stock_afterwards():
+    yield
+    jaxkernels.disable()
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _free_compiled_programs():
+    yield
+    jax.clear_caches()

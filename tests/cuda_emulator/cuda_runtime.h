@@ -1,0 +1,92 @@
+// As much of CUDA as our kernels use, for the CPU. Each thread of a block is a fibre that runs
+// until it has to wait, so a missing barrier tends to show as a wrong result.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+
+#define __global__
+#define __device__
+#define __host__
+#define __forceinline__ inline
+#define __noinline__
+#define __launch_bounds__(...)
+#define __shared__ static
+#define CUDART_VERSION 0
+#define __CUDA_ARCH_LIST__ 0
+
+struct dim3 {
+  unsigned x = 1;
+  dim3() = default;
+  dim3(unsigned value) : x(value) {}
+};
+
+// One block runs at a time in the whole process.
+extern dim3 threadIdx, blockIdx, blockDim, gridDim;
+extern std::byte* dynamic_shared;
+
+namespace emulator {
+// Waits for the warp, and returns the words that its 32 threads passed.
+const unsigned* ExchangeInWarp(unsigned word);
+void Run(dim3 grid, dim3 block, size_t shared_bytes, const std::function<void()>& kernel);
+}  // namespace emulator
+
+int __syncthreads_or(int value);
+inline void __syncthreads() { __syncthreads_or(0); }
+inline void __syncwarp() { emulator::ExchangeInWarp(0); }
+
+inline unsigned __shfl_sync(unsigned, unsigned word, int lane, int width = 32) {
+  return emulator::ExchangeInWarp(word)[threadIdx.x % 32 / width * width + (lane & (width - 1))];
+}
+inline unsigned __shfl_xor_sync(unsigned mask, unsigned word, int distance) {
+  return __shfl_sync(mask, word, threadIdx.x ^ distance);
+}
+inline unsigned __ballot_sync(unsigned, int value) {
+  const unsigned* words = emulator::ExchangeInWarp(value != 0);
+  unsigned bits = 0;
+  for (int lane = 0; lane < 32; ++lane) bits |= words[lane] << lane;
+  return bits;
+}
+inline int __any_sync(unsigned mask, int value) { return __ballot_sync(mask, value) != 0; }
+inline int __all_sync(unsigned mask, int value) { return __ballot_sync(mask, !value) == 0; }
+inline unsigned __umulhi(unsigned a, unsigned b) { return uint64_t{a} * b >> 32; }
+inline int __clz(unsigned x) { return x ? __builtin_clz(x) : 32; }
+inline int __ffs(unsigned x) { return __builtin_ffs(x); }
+inline int __popc(unsigned x) { return __builtin_popcount(x); }
+
+enum cudaError_t { cudaSuccess, cudaErrorInvalidValue, cudaErrorNoKernelImageForDevice };
+enum { cudaFuncAttributeMaxDynamicSharedMemorySize, cudaDevAttrMaxSharedMemoryPerBlockOptin };
+using cudaStream_t = void*;
+
+struct cudaLaunchConfig_t {
+  dim3 gridDim, blockDim;
+  size_t dynamicSmemBytes;
+  cudaStream_t stream;
+};
+
+inline constexpr int kEmulatedSharedBytes = 227 * 1024;  // An H100's.
+
+inline const char* cudaGetErrorString(cudaError_t) { return "invalid launch configuration"; }
+inline cudaError_t cudaGetLastError() { return cudaSuccess; }
+inline cudaError_t cudaGetDevice(int*) { return cudaSuccess; }
+inline cudaError_t cudaDeviceGetAttribute(int* value, int, int) {
+  *value = kEmulatedSharedBytes;
+  return cudaSuccess;
+}
+template <class Kernel>
+cudaError_t cudaFuncSetAttribute(Kernel, int, int) {
+  return cudaSuccess;
+}
+
+template <class... Params, class... Args>
+cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Params...),
+                               const Args&... args) {
+  if (config->blockDim.x > 1024 || config->blockDim.x % 32 != 0 ||
+      config->dynamicSmemBytes > kEmulatedSharedBytes) {
+    return cudaErrorInvalidValue;
+  }
+  emulator::Run(config->gridDim, config->blockDim, config->dynamicSmemBytes,
+                [&] { kernel(args...); });
+  return cudaSuccess;
+}

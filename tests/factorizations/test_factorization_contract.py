@@ -1,0 +1,137 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.sharding import AxisType
+
+import jaxkernels
+from jaxkernels import linalg
+from support import assert_trees_close, normal, positive_definite, seeded, well_conditioned
+from support.contract import (
+    COLLECTIVES,
+    Case,
+    Contract,
+    gradient,
+    mesh_of,
+    reference,
+    run_without_collectives,
+    shard,
+)
+
+
+def operands(make, extra_rows=0, extra_columns=0, columns=None):
+    def build(rng, batch, n, dtype):
+        a = make(rng, (*batch, n + extra_rows, n + extra_columns), dtype)
+        return (a,) if columns is None else (a, normal(rng, (*batch, n, columns), dtype))
+
+    return build
+
+
+def small_determinant(rng, shape, dtype):
+    return well_conditioned(rng, shape, dtype) / 4
+
+
+def lu_solve(trans):
+    return lambda m, a, b: m.scipy.linalg.lu_solve(m.scipy.linalg.lu_factor(a), b, trans)
+
+
+CASES = [
+    Case("cholesky", lambda m, a: m.linalg.cholesky(a, upper=True), operands(positive_definite)),
+    Case(
+        "cho_solve",
+        lambda m, a, b: m.scipy.linalg.cho_solve(m.scipy.linalg.cho_factor(a), b),
+        operands(positive_definite, columns=2),
+    ),
+    Case("solve", lambda m, a, b: m.linalg.solve(a, b), operands(well_conditioned, columns=2)),
+    Case("inv", lambda m, a: m.linalg.inv(a), operands(well_conditioned)),
+    Case("det", lambda m, a: m.linalg.det(a), operands(small_determinant)),
+    Case("slogdet", lambda m, a: m.linalg.slogdet(a), operands(well_conditioned)),
+    Case("lu-tall", lambda m, a: m.lax.linalg.lu(a), operands(normal, extra_rows=2)),
+    Case("lu-wide", lambda m, a: m.scipy.linalg.lu_factor(a), operands(normal, extra_columns=2)),
+    Case("lu_solve", lu_solve(0), operands(well_conditioned, columns=2)),
+    Case("lu_solve-adjoint", lu_solve(2), operands(well_conditioned, columns=2)),
+    Case(
+        "solve_triangular",
+        lambda m, a, b: m.scipy.linalg.solve_triangular(a, b, trans="C", lower=True),
+        operands(positive_definite, columns=2),
+    ),
+    Case(
+        "triangular_solve-right",
+        lambda m, a, b: m.lax.linalg.triangular_solve(a, b.mT, unit_diagonal=True),
+        operands(positive_definite, columns=2),
+    ),
+]
+
+
+@pytest.fixture(params=CASES, ids=lambda case: case.name)
+def case(request):
+    return request.param
+
+
+class TestFactorizations(Contract):
+    pass
+
+
+@pytest.mark.parametrize("axis_type", [AxisType.Auto, AxisType.Explicit])
+@pytest.mark.parametrize("batch", [4, 24])
+def test_shared_matrix_with_sharded_right_hand_sides(axis_type, batch):
+    rng, mesh = seeded("shared"), mesh_of(axis_type)
+    a, b = well_conditioned(rng, (5, 5), "float64"), normal(rng, (batch, 5), "float64")
+    solve_all = jax.vmap(linalg.solve, (None, 0))
+    with jax.set_mesh(mesh):
+        placed = shard(mesh, a), shard(mesh, b, "batch")
+        x = run_without_collectives(solve_all, *placed)
+        compiled = jax.jit(gradient(solve_all, 2)).lower(*placed).compile()
+        gradients = compiled(*placed)
+    assert_trees_close(x, np.linalg.solve(a, b.T).T, 1e-12)
+    assert set(COLLECTIVES.findall(compiled.as_text())) == {"all-reduce"}
+    expected = reference(gradient(jax.vmap(jnp.linalg.solve, (None, 0)), 2), a, b)
+    assert_trees_close(gradients, expected, 1e-12)
+
+
+@pytest.mark.parametrize("solve", [linalg.solve, jax.vmap(linalg.solve, (None, 0))])
+def test_shared_matrix_is_factored_once(solve):
+    calls = jaxkernels.explain(solve, np.eye(4), np.ones((100, 4, 2)))
+    assert [(call.kernel, call.shapes[0]) for call in calls] == [
+        ("jaxkernels_getrf", (1, 4, 4)),
+        ("jaxkernels_getrs", (1, 4, 4)),
+    ]
+
+
+def test_linear_transpose_of_solve():
+    rng = seeded("transpose")
+    a, b = well_conditioned(rng, (4, 4), "complex128"), normal(rng, (4,), "complex128")
+    (x,) = jax.linear_transpose(lambda b: linalg.solve(a, b), b)(b)
+    assert_trees_close(x, np.linalg.solve(a.T, b), 1e-12)
+
+
+@pytest.mark.parametrize("n", [1, 2, 3, 4, 6])
+@pytest.mark.parametrize("dtype", ["float64", "complex128"])
+def test_gradient_of_det_is_the_cofactors_at_any_rank(n, dtype):
+    rng = seeded("cofactors", n)
+    members = [
+        np.eye(n, k=1),
+        np.eye(n, k=-1),
+        np.zeros((n, n)),
+        np.ones((n, n)),
+        np.diag(np.arange(n)),
+    ]
+    # Small whole numbers make many exactly singular matrices, with zero pivots anywhere.
+    members += list(rng.integers(-1, 2, (60, n, n)) * (rng.random((60, n, n)) < 0.5))
+    a = np.stack(members) * normal(rng, (len(members), 1, n), dtype)
+    cofactors = np.empty_like(a)
+    for i, j in np.ndindex(n, n):
+        cofactors[:, i, j] = (-1) ** (i + j) * np.linalg.det(np.delete(np.delete(a, i, 1), j, 2))
+    actual = jax.jit(jax.vmap(jax.grad(linalg.det, holomorphic=dtype == "complex128")))(a)
+    assert_trees_close(actual, cofactors, 1e-12)
+
+
+def test_gradient_of_det_where_det_underflows():
+    actual = jax.grad(linalg.det)(np.diag(np.float32([1e-30, 1e-10, 1, 1])))
+    np.testing.assert_allclose(np.diag(actual)[:2], [1e-10, 1e-30], rtol=1e-5)
+
+
+def test_hessian_of_det_at_a_singular_matrix_is_right_or_not_finite():
+    assert jax.hessian(linalg.det)(np.diag([0.0, 2, 3]))[0, 0, 1, 1] == 3
+    entry = jax.hessian(linalg.det)(np.diag([0.0, 2, 3, 4]))[0, 0, 1, 1]
+    assert entry == 12 or not np.isfinite(entry)

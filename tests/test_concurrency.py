@@ -1,0 +1,48 @@
+import concurrent.futures
+import threading
+
+import jax
+import numpy as np
+import pytest
+
+from jaxkernels import linalg
+from support import assert_solves, normal, seeded, well_conditioned
+
+
+def problem(batch, n):
+    rng = seeded(batch, n)
+    return well_conditioned(rng, (batch, n, n), "float32"), normal(rng, (batch, n, 1), "float32")
+
+
+# Threaded lanes; LAPACK on XLA's threads; LAPACK on its own.
+SHAPES = [(3000, 6), (4, 140), (1, 300)]
+
+
+def test_64_threads_call_at_once():
+    problems = [problem(*shape) for shape in SHAPES]
+    start = threading.Barrier(64)
+
+    def work(index):
+        start.wait()
+        return [np.asarray(linalg.solve(*problems[index % 3])) for _ in range(3)][-1]
+
+    with concurrent.futures.ThreadPoolExecutor(64) as pool:
+        for index, x in enumerate(pool.map(work, range(64), timeout=300)):
+            a, b = problems[index % 3]
+            assert_solves(a, x, b)
+
+
+def test_64_independent_calls_in_one_program():
+    """XLA runs these on the same pool that each of them asks for help."""
+    problems = [problem(*shape) for shape in SHAPES]
+    many = [problems[index % 3] for index in range(64)]
+    for (a, b), x in zip(
+        many, jax.jit(lambda ps: [linalg.solve(*p) for p in ps])(many), strict=True
+    ):
+        assert_solves(a, np.asarray(x), b)
+
+
+@pytest.mark.parametrize("n", [2, 5])
+def test_batch_above_65535(n):
+    a, b = problem(70_001, n)
+    assert_solves(a, np.asarray(linalg.solve(a, b)), b)

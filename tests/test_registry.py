@@ -1,0 +1,154 @@
+"""The table of targets, and handlers faced with hand-made calls."""
+
+import inspect
+import re
+
+import jax
+import jax.scipy.linalg
+import numpy as np
+import pytest
+
+import jaxkernels
+from jaxkernels._src import registry
+from support import on_gpu
+from support.process import ROOT, run_python
+
+
+def array(*shape, dtype=np.float32):
+    return np.ones(shape, dtype)
+
+
+STATUS = array(2, dtype=np.int32)
+FLAGS = {
+    "left": True,
+    "lower": True,
+    "transpose": False,
+    "conjugate": False,
+    "unit_diagonal": False,
+}
+
+
+def test_the_manual_lists_every_target_as_registered():
+    manual = (ROOT / "docs/targets.md").read_text()
+    for target in jaxkernels.targets():
+        attributes = f"`{target.attributes}`" if target.attributes else ""
+        row = f"| `{target.name}` | `{target.signature}` | {attributes} |"
+        assert row.replace("|  |", "| |") in manual
+
+
+def test_host_and_cuda_have_the_same_targets():
+    host, cuda = (registry.LIBRARIES[platform].targets for platform in ("cpu", "cuda"))
+    assert {target.platform for target in host.values()} == {"Host"}
+    if cuda or on_gpu():
+        assert cuda == {name: target._replace(platform="CUDA") for name, target in host.items()}
+
+
+def test_command_line_report():
+    report = run_python("-m", "jaxkernels", JAXKERNELS_ISA="baseline").stdout
+    for expected in (
+        f"jax {jax.__version__}",
+        "Host ISA: baseline",
+        "CUDA kernels:",
+        "jaxkernels_potrf",
+    ):
+        assert expected in report
+
+
+def test_unknown_instruction_set():
+    result = run_python("-c", "import jaxkernels", JAXKERNELS_ISA="mmx", check=False)
+    assert re.search("ImportError.*JAXKERNELS_ISA is 'mmx'.*baseline", result.stderr)
+
+
+@pytest.mark.parametrize(
+    ("ours", "twin"),
+    [
+        (jaxkernels.linalg, jax.numpy.linalg),
+        (jaxkernels.scipy.linalg, jax.scipy.linalg),
+        (jaxkernels.lax.linalg, jax.lax.linalg),
+    ],
+)
+def test_namespaces_have_their_twins_names_and_signatures(ours, twin):
+    def parameters(fn):
+        return [(p.name, p.kind, p.default) for p in inspect.signature(fn).parameters.values()]
+
+    for name in dir(twin):
+        if not name.startswith("_"):
+            assert name in ours.__all__
+            mine, theirs = getattr(ours, name), getattr(twin, name)
+            assert mine is theirs or parameters(mine) == parameters(theirs), name
+
+
+@pytest.mark.parametrize(
+    ("target", "operands", "results", "attributes", "message"),
+    [
+        (
+            "inv",
+            [array(2, 3, 4)],
+            [array(2, 3, 4), STATUS],
+            {},
+            r"a \(float32, shape \[2, 3, 4\]\) must have n = 3",
+        ),
+        ("inv", [array(2, 3, 3)], [array(2, 2, 2), STATUS], {}, "inverse .* must have n = 3"),
+        (
+            "inv",
+            [array(1, 3, 3)],
+            [array(2, 3, 3), STATUS],
+            {},
+            r"a .* must have batch shape \[2\]",
+        ),
+        ("inv", [array(2, 3, 3)], [array(2, 3, 3), array(2)], {}, "status .* must be int32"),
+        (
+            "inv",
+            [array(2, 3, 3, dtype=np.float16)],
+            [array(2, 3, 3), STATUS],
+            {},
+            "must be one of float32",
+        ),
+        ("inv", [array(3)], [array(3), STATUS], {}, "must have rank at least 2"),
+        (
+            "inv",
+            [array(2, 3, 3)],
+            [array(2, 3, 3)],
+            {},
+            "takes 1 operands and 2 results, got 1 and 1",
+        ),
+        (
+            "inv",
+            [array(2, 3, 3)],
+            [array(2, 3, 3), STATUS, STATUS],
+            {},
+            "workspace and must be uint8",
+        ),
+        (
+            "potrf",
+            [array(2, 3, 3)],
+            [array(2, 3, 3), STATUS],
+            {"lower": True},
+            "attribute symmetrize",
+        ),
+        (
+            "getrf",
+            [array(2, 3, 3)],
+            [array(2, 3, 3), array(2, 1, dtype=np.int32), STATUS],
+            {},
+            "min",
+        ),
+        ("lu_pivots_to_permutation", [STATUS], [STATUS[:1]], {}, "more pivots than rows"),
+        ("trsm", [array(3, 3), array(4, 3)], [array(4, 3)], FLAGS, "as many rows"),
+        ("trsm", [array(0, 3, 3), array(2, 3, 1)], [array(2, 3, 1)], FLAGS, "batch shape"),
+        (
+            "trsm",
+            [array(2, 1, 2, 1, 1), array(2, 2, 2, 1, 1)],
+            [array(2, 2, 2, 1, 1)],
+            FLAGS,
+            "is shared along",
+        ),
+    ],
+)
+def test_handlers_reject_bad_calls(target, operands, results, attributes, message):
+    call = jax.ffi.ffi_call(
+        f"jaxkernels_{target}", [jax.ShapeDtypeStruct(r.shape, r.dtype) for r in results]
+    )
+    with pytest.raises(Exception, match=f"jaxkernels_{target}: .*{message}"):
+        jax.block_until_ready(call(*operands, **attributes))
+    assert jaxkernels.linalg.det(2 * np.eye(2)) == 4
