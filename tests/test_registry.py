@@ -44,10 +44,10 @@ def test_host_and_cuda_have_the_same_targets():
 
 
 def test_command_line_report():
-    report = run_python("-m", "jaxkernels", JAXKERNELS_ISA="baseline").stdout
+    report = run_python("-m", "jaxkernels", JAXKERNELS_ISA="scalar").stdout
     for expected in (
         f"jax {jax.__version__}",
-        "Host ISA: baseline",
+        "Host ISA: scalar",
         "CUDA kernels:",
         "jaxkernels_potrf",
     ):
@@ -56,7 +56,7 @@ def test_command_line_report():
 
 def test_unknown_instruction_set():
     result = run_python("-c", "import jaxkernels", JAXKERNELS_ISA="mmx", check=False)
-    assert re.search("ImportError.*JAXKERNELS_ISA is 'mmx'.*baseline", result.stderr)
+    assert re.search("ImportError.*JAXKERNELS_ISA is 'mmx'.*scalar", result.stderr)
 
 
 @pytest.mark.parametrize(

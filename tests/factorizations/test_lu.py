@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 import scipy.linalg
 
+import support
 from jaxkernels import linalg
 from jaxkernels.lax import linalg as lax_linalg
 from jaxkernels.scipy import linalg as scipy_linalg
@@ -28,7 +29,7 @@ pytestmark = pytest.mark.kernel
 
 
 def assert_factors(a, lu, permutation):
-    (m, n), k = a.shape[-2:], min(a.shape[-2:])
+    m, k = a.shape[-2], min(a.shape[-2:])
     lower, upper = np.tril(wide(lu), -1)[..., :k] + np.eye(m, k), np.triu(wide(lu))[..., :k, :]
     permuted = np.take_along_axis(a, permutation[..., None], -2)
     assert_small(lower @ upper - permuted, norm(a), a.dtype, k)
@@ -154,6 +155,8 @@ def test_determinant_at_the_edges_of_the_range(n, dtype):
     ("dtype", "scale"), [("float32", 1e38), ("complex64", 1e25 + 1e25j), ("complex64", 1e38j)]
 )
 def test_huge_pivots(n, dtype, scale):
+    if support.EMULATING and n > 128:
+        pytest.skip("stock JAX serves this size, and only on a GPU does it keep subnormals")
     a = np.tile(np.eye(n), (5, 1, 1))
     a[:, 1, 0] = 0.5
     a = (a * scale).astype(dtype)

@@ -127,7 +127,7 @@ def lu_solve(
     def solver(lu: Array, columns: Array) -> Array:
         if pivots.shape[-1:] != lu.shape[-1:]:
             raise ValueError(
-                f"lu_solve: piv must have shape (..., {lu.shape[-1]}) to match lu, got {pivots.shape}"
+                f"lu_solve: piv must have shape (..., {lu.shape[-1]}), got {pivots.shape}"
             )
         check_batches("lu_solve", lu=lu.shape[:-2], piv=pivots.shape[:-1], b=columns.shape[:-2])
         return getrs(lu, pivots.astype(jnp.int32), columns, **flags)

@@ -1,0 +1,1 @@
+"""The benchmark. Run `python -m benchmarks --help` in the repository root."""

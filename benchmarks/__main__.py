@@ -1,0 +1,128 @@
+"""Times jaxkernels against stock JAX on this machine's default JAX device."""
+
+import argparse
+import concurrent.futures
+import json
+import os
+import platform
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+from tqdm import tqdm
+
+from benchmarks import cells, measure, report
+from benchmarks.cases import all_operations
+from jaxkernels._src import registry
+
+# Keeps freed memory in the process. Page faults would otherwise double both sides' CPU times.
+_MALLOC = {"MALLOC_ARENA_MAX": "1", "MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "4000000000"}
+
+
+def _parse(names: Sequence[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    add = parser.add_argument
+    add("--ops", nargs="+", choices=names, default=names, metavar="OP", help=", ".join(names))
+    add("--sizes", nargs="+", type=int, metavar="N", help="matrix orders")
+    dtypes = ["float32", "float64", "complex64", "complex128"]
+    add("--dtypes", nargs="+", choices=dtypes, default=dtypes[:2])
+    add(
+        "--suite",
+        choices=["batched", "edges", "all"],
+        default="all",
+        help="batched: the targets; edges: single, huge, shared, eager, complex and tall problems",
+    )
+    add("--seconds", type=float, default=0.3, help="the time to spend on each cell")
+    add("--no-rivals", action="store_true", help="leave out NumPy, MKL and PyTorch")
+    add("--one-core", action="store_true", help="also measure the CPU ratios on one core")
+    add("--json", type=Path, help="write every measurement to this file")
+    add("--plot", type=Path, help="draw the speed-ups in this image file")
+    options = parser.parse_args()
+    if min(options.sizes or [1]) < 1:
+        parser.error("--sizes must be positive")
+    return options
+
+
+def _select(operations: Sequence[Any], options: argparse.Namespace, gpu: bool) -> list[cells.Cell]:
+    chosen: list[cells.Cell] = []
+    for operation in operations if options.suite != "edges" else ():
+        chosen += cells.batched(operation, options.sizes or cells.ORDERS, options.dtypes, gpu)
+    for operation in operations if options.suite != "batched" else ():
+        every = (cell for dtype in options.dtypes for cell in cells.edges(operation, dtype, gpu))
+        chosen += (cell for cell in every if not options.sizes or cell.shape[-1] in options.sizes)
+    return chosen
+
+
+def _machine(gpu: bool) -> str:
+    if gpu:
+        return f"{jax.devices()[0].device_kind}, JAX {jax.__version__}"
+    cpuinfo = Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    isa = registry.LIBRARIES["cpu"].state.split()[0]
+    return (
+        f"{model[1] if model else platform.machine()}, {cores} cores, {isa}, JAX {jax.__version__}"
+    )
+
+
+def _add_one_core_ratios(rows: list[report.Row], options: argparse.Namespace) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "rows.json")
+        command = [
+            "taskset",
+            "-c",
+            str(min(os.sched_getaffinity(0))),
+            sys.executable,
+            "-m",
+            "benchmarks",
+        ]
+        command += ["--suite", "batched", "--no-rivals", "--json", str(path), "--ops", *options.ops]
+        command += ["--seconds", str(options.seconds), "--dtypes", *options.dtypes]
+        command += ["--sizes", *map(str, options.sizes or cells.ORDERS)]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        # The batched rows come first, in the same order.
+        for row, alone in zip(rows, json.loads(path.read_text())["rows"], strict=False):
+            row["one_core_ratio"] = alone["ratio"]
+
+
+def main() -> None:
+    if not _MALLOC.items() <= os.environ.items():
+        os.execve(sys.executable, sys.orig_argv, os.environ | _MALLOC)
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # PyTorch needs room too.
+    jax.config.update("jax_enable_x64", True)
+    jax.config.update("jax_default_matmul_precision", "highest")
+
+    options = _parse([operation.name for operation in all_operations()])
+    operations = [operation for operation in all_operations() if operation.name in options.ops]
+    gpu = jax.default_backend() == "gpu"
+    chosen = _select(operations, options, gpu)
+    # Everything is compiled first, so that nothing else runs while a cell is timed.
+    with concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool:
+        jobs = pool.map(lambda cell: measure.compile_cell(cell, gpu), chosen)
+        compiled = list(tqdm(jobs, "compiling", len(chosen), disable=None))
+    rows = [
+        measure.measure(cell, options.seconds, not options.no_rivals, gpu)
+        for cell in tqdm(compiled, "timing", disable=None)
+    ]
+    if options.one_core and not gpu and options.suite != "edges":
+        _add_one_core_ratios(rows, options)
+
+    machine = _machine(gpu)
+    families = list(dict.fromkeys(operation.family for operation in operations))
+    print(f"Nanoseconds a matrix.\n{report.cells(rows)}\n")
+    if any("mkl" in row["ns"] for row in rows):
+        print("MKL's compact routines use one core, do not pivot, and are generic on AMD.\n")
+    print(f"{machine}\n{report.summary(rows, families, gpu)}")
+    if options.json:
+        options.json.write_text(json.dumps({"machine": machine, "rows": rows}, indent=1))
+    if options.plot:
+        report.plot(rows, machine, options.plot)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,64 @@
+"""The problems that are timed."""
+
+import dataclasses
+import math
+from collections.abc import Iterator, Sequence
+
+from benchmarks.operation import Operation
+
+ORDERS = (2, 3, 4, 5, 7, 8, 16, 24, 32, 47, 64, 96, 128)
+SHARED_COLUMNS = 16_384
+LOOPED_BATCH = 32
+
+
+@dataclasses.dataclass(frozen=True)
+class Cell:
+    operation: Operation
+    # "batched" cells count towards the targets. The others must only not lose to stock.
+    kind: str
+    shape: tuple[int, ...]  # Of the first operand.
+    dtype: str
+
+    @property
+    def count(self) -> int:
+        return math.prod(self.shape[:-2])
+
+    def for_stock(self, gpu: bool) -> "Cell":
+        above = self.operation.gpu_loops_above
+        if gpu and above is not None and max(self.shape[-2:]) > above and self.count > LOOPED_BATCH:
+            return dataclasses.replace(self, shape=(LOOPED_BATCH, *self.shape[-2:]))
+        return self
+
+
+def _batch(rows: int, columns: int, gpu: bool) -> tuple[int, int, int]:
+    elements, most = (2**26, 2**22) if gpu else (2**20, 2**15)
+    return max(min(elements // (rows * columns), most), 1), rows, columns
+
+
+def batched(
+    operation: Operation, orders: Sequence[int], dtypes: Sequence[str], gpu: bool
+) -> Iterator[Cell]:
+    for dtype in dtypes:
+        for n in orders:
+            yield Cell(operation, "batched", _batch(n, n, gpu), dtype)
+
+
+def edges(operation: Operation, dtype: str, gpu: bool) -> Iterator[Cell]:
+    """Problems unlike the ones that the kernels are made for."""
+    for n in (3, 8, 32, 64, 128, 256, 2048):
+        yield Cell(operation, "single", (n, n), dtype)
+    for n in (32, 128):
+        yield Cell(operation, "few", (3, n, n), dtype)
+    yield Cell(operation, "large", _batch(200, 200, gpu=False), dtype)
+    yield Cell(operation, "eager", (4, 4), dtype)
+    for n in (3, 16, 64, 128):
+        yield Cell(
+            operation,
+            "complex",
+            _batch(n, n, gpu),
+            "complex64" if dtype == "float32" else "complex128",
+        )
+    for rows, columns in ((53, 5), (256, 32)) if operation.rectangular else ():
+        yield Cell(operation, "tall", _batch(rows, columns, gpu), dtype)
+    for n in (4, 32, 128, 256) if operation.solves else ():
+        yield Cell(operation, "shared", (n, n), dtype)

@@ -1,0 +1,158 @@
+"""Timing one cell: ours and stock in turns, in one process, with our results checked."""
+
+import dataclasses
+import functools
+import itertools
+import statistics
+import threading
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+import jaxkernels
+from benchmarks import rivals
+from benchmarks.cells import SHARED_COLUMNS, Cell
+from benchmarks.operation import STOCK
+
+_CHECKED_MEMBERS = 8
+_pool_lock = threading.Lock()
+
+
+@functools.cache
+def _pool(dtype: str, gpu: bool) -> Array:
+    """Random numbers for all the operands. Drawing them under jit would take long to compile."""
+    real = np.finfo(dtype).dtype
+    count = (2**26 if gpu else 2**22) * (np.dtype(dtype).itemsize // real.itemsize)
+    return jax.device_put(np.random.default_rng(0).standard_normal(count, real).view(dtype))
+
+
+def _operands(cell: Cell, pool: Array) -> Sequence[Array]:
+    sources = itertools.cycle([pool, pool[::-1]])
+
+    def draw(shape: tuple[int, ...]) -> Array:
+        return jnp.resize(next(sources), shape)
+
+    operands = cell.operation.operands(draw, cell.shape)
+    return (
+        (operands[0], draw((cell.shape[-1], SHARED_COLUMNS))) if cell.kind == "shared" else operands
+    )
+
+
+@functools.cache
+def _copier(shape: tuple[int, ...], dtype: str) -> Any:
+    return jax.jit(lambda x: x + 1).lower(jax.ShapeDtypeStruct(shape, dtype)).compile()
+
+
+@dataclasses.dataclass(frozen=True)
+class Program:
+    """One side of a cell, compiled."""
+
+    run: Callable[..., Any]
+    make_operands: Callable[[], Sequence[Array]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Compiled:
+    cell: Cell
+    stock_cell: Cell
+    ours: Program
+    stock: Program
+    served_by: list[str]
+
+
+def compile_cell(cell: Cell, gpu: bool) -> Compiled:
+    with _pool_lock:
+        pool = _pool(cell.dtype, gpu)
+
+    @functools.cache
+    def maker(cell: Cell) -> Any:
+        return jax.jit(functools.partial(_operands, cell)).lower(pool).compile()
+
+    def program(namespace: Any, cell: Cell) -> Program:
+        run: Any = functools.partial(cell.operation.apply, namespace)
+        if cell.kind != "eager":
+            run = jax.jit(run).lower(*maker(cell).out_info).compile()
+        return Program(run, functools.partial(maker(cell), pool))
+
+    _copier(cell.shape, cell.dtype)
+    calls = jaxkernels.explain(
+        functools.partial(cell.operation.apply, jaxkernels), *maker(cell).out_info
+    )
+    served_by = sorted({call.kernel or "stock" for call in calls})
+    stock_cell = cell.for_stock(gpu)
+    return Compiled(
+        cell, stock_cell, program(jaxkernels, cell), program(STOCK, stock_cell), served_by
+    )
+
+
+def median_seconds(contenders: dict[str, Callable[[], Any]], budget: float) -> dict[str, float]:
+    """Runs the contenders in turns: to warm up, then for `budget` seconds and five rounds."""
+    times: dict[str, list[float]] = {name: [] for name in contenders}
+    for run in contenders.values():
+        run()
+    rounds, deadline = 0, time.perf_counter() + budget
+    while rounds < 5 or time.perf_counter() < deadline:
+        rounds += 1
+        for name, run in contenders.items():
+            start = time.perf_counter()
+            run()
+            times[name].append(time.perf_counter() - start)
+    return {name: statistics.median(samples) for name, samples in times.items()}
+
+
+def _check(cell: Cell, results: Any, operands: Sequence[Array]) -> float:
+    """Returns the backward error of the last few members, in units of n eps."""
+
+    def sample(x: Array) -> np.ndarray:
+        # On a GPU, slicing first saves copying the whole batch back.
+        x = np.asarray(x[-_CHECKED_MEMBERS:] if len(cell.shape) > 2 else x)
+        return x.astype(np.promote_types(x.dtype, np.float64)) if x.dtype.kind in "fc" else x
+
+    error = cell.operation.error(jax.tree.map(sample, results), *map(sample, operands))
+    units = error / (max(cell.shape[-2:]) * float(np.finfo(cell.dtype).eps))
+    if not units <= 20:
+        raise AssertionError(
+            f"wrong result, {units} n eps: {cell.operation.name} {cell.shape} {cell.dtype}"
+        )
+    return units
+
+
+def measure(compiled: Compiled, budget: float, with_rivals: bool, gpu: bool) -> dict[str, Any]:
+    """One row of results. Times are in nanoseconds a matrix."""
+    cell, operands = compiled.cell, compiled.ours.make_operands()
+    stock_operands = operands if compiled.stock_cell == cell else compiled.stock.make_operands()
+    error = _check(cell, compiled.ours.run(*operands), operands)
+
+    def timed(run: Callable[..., Any], *arrays: Array) -> Callable[[], Any]:
+        return lambda: jax.block_until_ready(run(*arrays))
+
+    sides = {
+        "ours": timed(compiled.ours.run, *operands),
+        "stock": timed(compiled.stock.run, *stock_operands),
+    }
+    seconds = median_seconds(sides, budget)
+    seconds |= median_seconds(
+        {"copy": timed(_copier(cell.shape, cell.dtype), operands[0])}, budget / 10
+    )
+    counts = dict.fromkeys(seconds, cell.count) | {"stock": compiled.stock_cell.count}
+    if with_rivals and cell.kind == "batched":
+        for name, run in rivals.contenders(cell.operation, stock_operands, gpu).items():
+            seconds |= median_seconds({name: run}, budget / 10)
+            counts[name] = compiled.stock_cell.count
+    nanoseconds = {name: 1e9 * value / counts[name] for name, value in seconds.items()}
+    return {
+        "family": cell.operation.family.name,
+        "operation": cell.operation.name,
+        "kind": cell.kind,
+        "shape": list(cell.shape),
+        "dtype": cell.dtype,
+        "served_by": compiled.served_by,
+        "error": error,
+        "ns": nanoseconds,
+        "ratio": nanoseconds["stock"] / nanoseconds["ours"],
+    }

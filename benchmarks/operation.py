@@ -1,0 +1,69 @@
+"""What the benchmark needs to know about an operation."""
+
+import dataclasses
+import types
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import jax.scipy.linalg
+import numpy as np
+from jax import Array
+
+# Has the same attributes as the module jaxkernels.
+STOCK = types.SimpleNamespace(linalg=jnp.linalg, scipy=jax.scipy, lax=jax.lax)
+
+# Returns standard normal numbers of a shape, in the dtype being timed.
+Draw = Callable[[tuple[int, ...]], Array]
+
+SIZE_CLASSES = {"n <= 4": 4, "5-16": 16, "17-64": 64, "65-128": 128}
+LEAST_RATIO = 0.95
+
+
+@dataclasses.dataclass(frozen=True)
+class Family:
+    """Operations that share targets: times faster than stock, for each size class."""
+
+    name: str
+    cpu: tuple[float, float, float, float]
+    gpu: tuple[float, float, float, float]
+
+
+@dataclasses.dataclass(frozen=True)
+class Operation:
+    name: str
+    family: Family
+    # Takes a namespace (jaxkernels or STOCK) and the operands.
+    apply: Callable[..., Any]
+    # Takes a source of numbers and the first operand's shape. Runs under jit.
+    operands: Callable[[Draw, tuple[int, ...]], Sequence[Array]]
+    # Takes our results and the operands, as NumPy arrays in double precision, and returns a
+    # relative backward error.
+    error: Callable[..., float]
+    # Each takes the library's module and the operands.
+    numpy: Callable[..., Any] | None = None
+    torch: Callable[..., Any] | None = None
+    # Also takes matrices that are not square.
+    rectangular: bool = False
+    # A second operand holds right-hand sides, which may share one matrix.
+    solves: bool = False
+    # Above this order stock JAX loops over the batch on a GPU, and is timed on a few matrices.
+    gpu_loops_above: int | None = None
+
+
+def relative(residual: np.ndarray, *factors: np.ndarray) -> float:
+    """The largest norm of a member's residual, over the product of its factors' norms."""
+    ratio = np.linalg.norm(residual, axis=(-2, -1))
+    for factor in factors:
+        ratio = ratio / np.linalg.norm(factor, axis=(-2, -1))
+    return float(ratio.max())
+
+
+def general(draw: Draw, shape: tuple[int, ...]) -> tuple[Array]:
+    return (draw(shape),)
+
+
+def positive_definite(draw: Draw, shape: tuple[int, ...]) -> tuple[Array]:
+    a = draw(shape) / (32 * shape[-1]) ** 0.5
+    return (a + a.mT.conj() + 4 * jnp.eye(shape[-1], dtype=a.dtype),)

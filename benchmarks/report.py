@@ -1,0 +1,106 @@
+"""Tables and the plot, from the rows that `measure` returns."""
+
+import statistics
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from benchmarks.operation import LEAST_RATIO, SIZE_CLASSES, Family
+
+Row = dict[str, Any]
+
+
+def _table(lines: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join("  ".join(map(str.rjust, line, widths)) for line in lines)
+
+
+def _number(value: float | None) -> str:
+    return "" if value is None else f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def _shape(row: Row) -> str:
+    return "x".join(map(str, row["shape"]))
+
+
+def cells(rows: Sequence[Row]) -> str:
+    timed = list(dict.fromkeys(name for row in rows for name in row["ns"]))
+    ratios = ["ratio"] + ["one_core_ratio"] * any("one_core_ratio" in row for row in rows)
+    lines = [
+        ["operation", "kind", "shape", "dtype", *(f"{name} ns" for name in timed), *ratios, ""]
+    ]
+    for row in rows:
+        numbers = [*map(row["ns"].get, timed), *map(row.get, ratios)]
+        route = "stock route" if "stock" in row["served_by"] else ""
+        lines.append(
+            [
+                row["operation"],
+                row["kind"],
+                _shape(row),
+                row["dtype"],
+                *map(_number, numbers),
+                route,
+            ]
+        )
+    return _table(lines)
+
+
+def _class_means(rows: Sequence[Row]) -> list[float | None]:
+    tops = list(SIZE_CLASSES.values())
+    groups = (
+        [row["ratio"] for row in rows if low < row["shape"][-1] <= high]
+        for low, high in zip([0, *tops], tops, strict=False)
+    )
+    return [statistics.geometric_mean(group) if group else None for group in groups]
+
+
+def summary(rows: Sequence[Row], families: Sequence[Family], gpu: bool) -> str:
+    lines = [["times faster than stock", *SIZE_CLASSES]]
+    for family in families:
+        members = [row for row in rows if row["family"] == family.name and row["kind"] == "batched"]
+        for name in dict.fromkeys(row["operation"] for row in members):
+            lines.append(
+                [name, *map(_number, _class_means([r for r in members if r["operation"] == name]))]
+            )
+        verdicts = [
+            ""
+            if mean is None
+            else f"{_number(mean)} {'>=' if mean >= target else 'MISSES'} {target}"
+            for mean, target in zip(
+                _class_means(members), family.gpu if gpu else family.cpu, strict=True
+            )
+        ]
+        if members:
+            lines.append([f"{family.name} and target", *verdicts])
+    slow = [
+        f"  {row['ratio']:.2f}  {row['operation']} {row['kind']} {_shape(row)} {row['dtype']}"
+        for row in rows
+        if row["ratio"] < LEAST_RATIO
+    ]
+    return "\n".join(
+        [_table(lines), f"{len(slow)} of {len(rows)} cases are below {LEAST_RATIO}x", *slow]
+    )
+
+
+def plot(rows: Sequence[Row], title: str, path: Path) -> None:
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import ScalarFormatter
+
+    rows = [row for row in rows if row["kind"] == "batched"]
+    dtypes = list(dict.fromkeys(row["dtype"] for row in rows)) or [""]
+    figure = Figure(figsize=(5 * len(dtypes), 4), layout="constrained")
+    figure.suptitle(title)
+    panels = figure.subplots(1, len(dtypes), sharey=True, squeeze=False)[0]
+    for axes, dtype in zip(panels, dtypes, strict=True):
+        for name in dict.fromkeys(row["operation"] for row in rows):
+            line = [r for r in rows if (r["operation"], r["dtype"]) == (name, dtype)]
+            axes.plot([r["shape"][-1] for r in line], [r["ratio"] for r in line], ".-", label=name)
+        axes.axhline(1, color="black", linewidth=0.8)
+        axes.set_xscale("log", base=2)
+        axes.set(yscale="log", title=dtype, xlabel="matrix order")
+        axes.xaxis.set_major_formatter(ScalarFormatter())
+        axes.yaxis.set_major_formatter(ScalarFormatter())
+        axes.grid(alpha=0.3)
+    panels[0].set_ylabel("times faster than stock JAX")
+    panels[-1].legend(fontsize="small", ncols=2)
+    figure.savefig(path, dpi=100)

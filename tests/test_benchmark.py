@@ -1,0 +1,20 @@
+"""The benchmark and the quickstart run and check their own results. Their speed is not judged."""
+
+import json
+
+from support.process import run_python
+
+
+def test_benchmark_writes_its_table_json_and_plot(tmp_path):
+    data, image = tmp_path / "rows.json", tmp_path / "plot.png"
+    filters = ["--ops", "solve", "cholesky", "--sizes", 4, "--dtypes", "float32", "--seconds", 0]
+    table = run_python("-m", "benchmarks", *filters, "--json", data, "--plot", image).stdout
+    assert "factorisations and target" in table
+    rows = json.loads(data.read_text())["rows"]
+    assert {row["kind"] for row in rows} == {"batched", "eager", "shared"}
+    assert all(row["ns"]["copy"] > 0 and "stock" not in row["served_by"] for row in rows)
+    assert image.read_bytes().startswith(b"\x89PNG")
+
+
+def test_quickstart():
+    assert "the results agree" in run_python("examples/quickstart.py").stdout
