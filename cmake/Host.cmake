@@ -6,6 +6,15 @@ add_kernel_library(jaxkernels_host Host ${HOST_SOURCES})
 # Outside the lane kernels, only the baseline's vectors may be used.
 target_compile_definitions(jaxkernels_host PRIVATE JK_ISA_VALUE=kBaseline JK_VECTOR_BYTES=16)
 
+# GCC keeps a const pair of vectors in memory. Copied in 16-byte pieces, its default, it stalls
+# every load that follows, and complex kernels run up to ten times slower.
+include(CheckCXXCompilerFlag)
+check_cxx_compiler_flag("-Werror -mmove-max=256" HAS_MOVE_MAX)
+if(HAS_MOVE_MAX)
+  set(COPY_256 -mmove-max=256 -mstore-max=256)
+  set(COPY_512 -mmove-max=512 -mstore-max=512)
+endif()
+
 set(BUILT_ISAS 0)
 function(add_isa name value bit vector_bytes)
   if(name IN_LIST JAXKERNELS_SKIP_ISAS)
@@ -26,8 +35,9 @@ endfunction()
 add_isa(scalar kScalar 1 0)
 add_isa(baseline kBaseline 2 16)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  add_isa(avx2 kAvx2 4 32 -mavx2 -mfma)
-  add_isa(avx512 kAvx512 8 64 -mavx2 -mfma -mavx512f -mavx512dq -mavx512vl -mavx512bw)
+  add_isa(avx2 kAvx2 4 32 -mavx2 -mfma ${COPY_256})
+  add_isa(avx512 kAvx512 8 64 -mavx2 -mfma -mavx512f -mavx512dq -mavx512vl -mavx512bw
+          ${COPY_512})
 endif()
 target_compile_definitions(jaxkernels_host PRIVATE JK_BUILT_ISAS=${BUILT_ISAS})
 

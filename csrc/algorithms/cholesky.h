@@ -17,14 +17,17 @@ JK_INLINE T HermitianMean(T entry, T mirror) {
 template <class T, class Size>
 JK_INLINE RealOf<T> PrepareHermitian(Matrix<T> a, Size n, bool symmetrize) {
   RealOf<T> probe{};
-  For(0, n, [&](int i) JK_LAMBDA {
-    RealOf<T> row = ZeroIfFinite(Re(a(i, i)));
-    for (int j = 0; j < i; ++j) {
-      if (symmetrize) a(i, j) = HermitianMean(a(i, j), a(j, i));
-      row += ZeroIfFinite(a(i, j));
-    }
-    probe += row;
-  });
+  const auto prepare = [&](auto mean) JK_LAMBDA {
+    For(0, n, [&](int j) JK_LAMBDA {
+      RealOf<T> column = ZeroIfFinite(Re(a(j, j)));
+      For(j + 1, n, [&](int i) JK_LAMBDA {
+        if (mean) a(i, j) = HermitianMean(a(i, j), a(j, i));
+        column += ZeroIfFinite(a(i, j));
+      });
+      probe += column;
+    });
+  };
+  symmetrize ? prepare(Fixed<true>{}) : prepare(Fixed<false>{});
   return probe;
 }
 

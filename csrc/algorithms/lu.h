@@ -28,11 +28,11 @@ JK_INLINE void FactorLuPanel(Matrix<T> a, Rows m, Columns n, int first, Fixed<kW
 
     const Mask<V> zero = largest == V{};
     NoteBadPivot(status, zero, k);
-    const Divisor<T> divisor(Select(zero, FromParts<T>(Splat<V>(1)), a(k, k)));
+    Divisor<T> divisor(Select(zero, FromParts<T>(Splat<V>(1)), a(k, k)));
     T pivot_row[kWidth];
     For(c + 1, width, [&](int j) JK_LAMBDA { pivot_row[j] = a(k, first + j); });
     For(k + 1, m, [&](int i) JK_LAMBDA {
-      const T multiplier = a(i, k) = divisor.Divide(a(i, k));
+      T multiplier = a(i, k) = divisor.Divide(a(i, k));
       For(c + 1, width, [&](int j) JK_LAMBDA {
         a(i, first + j) = MinusProduct(a(i, first + j), multiplier, pivot_row[j]);
       });

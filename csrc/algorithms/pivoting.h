@@ -19,11 +19,11 @@ JK_INLINE void SwapRows(Matrix<T> a, int row, Index other, int least, Rows rows,
   using V = RealOf<T>;
   constexpr int kWidth = kWidthOf<Index>;
   // Blending costs a pass for each candidate row; moving scalars, a pass for each lane.
-  if (kIsFixed<Rows> || 2 * (rows - least) <= kWidth) {
+  if (kIsFixed<Rows> || (kWidth > 1 && rows - least <= kWidth / 2 + 3)) {
     For(least, rows, [&](int i) JK_LAMBDA {
       const Mask<Index> chosen = other == Splat<Index>(i);
       For(0, columns, [&](int j) JK_LAMBDA {
-        const T upper = a(row, j), lower = a(i, j);
+        T upper = a(row, j), lower = a(i, j);
         a(row, j) = Select(chosen, lower, upper);
         a(i, j) = Select(chosen, upper, lower);
       });

@@ -27,7 +27,7 @@ JK_INLINE void SubtractTile(Matrix<T> c, Matrix<A> a, Matrix<T> b, int depth) {
       [&](int i) JK_LAMBDA { For(0, columns, [&](int j) JK_LAMBDA { sum[i][j] = c(i, j); }); });
   for (int p = 0; p < depth; ++p) {
     For(0, rows, [&](int i) JK_LAMBDA {
-      const auto factor = kConjugateA ? Conj(a(i, p)) : a(i, p);
+      auto factor = kConjugateA ? Conj(a(i, p)) : a(i, p);
       For(0, columns,
           [&](int j) JK_LAMBDA { sum[i][j] = MinusProduct(sum[i][j], factor, b(p, j)); });
     });

@@ -23,7 +23,7 @@ JK_INLINE void SolveSmallLower(Matrix<A> a, Matrix<T> x, Fixed<kOrder> n, Column
       return sum;
     };
     if (!unit) {
-      const Divisor<A> divisor(a(i, i));
+      Divisor<A> divisor(a(i, i));
       For(0, k, [&](int j) JK_LAMBDA { x(i, j) = divisor.Divide(reduced(j)); });
     } else if (i > 0) {
       For(0, k, [&](int j) JK_LAMBDA { x(i, j) = reduced(j); });

@@ -22,7 +22,7 @@ inline constexpr size_t kMostStaticShared = 10 * 1024;
 size_t DynamicSharedLimit();
 
 struct Grid {
-  int64_t blocks;  // Kernels loop over their work, so more than CUDA allows are cut down.
+  int64_t blocks;
   int threads;
   size_t shared_bytes = 0;
 };
@@ -30,6 +30,7 @@ struct Grid {
 template <class... Params, class... Args>
 void Launch(void (*kernel)(Params...), const Call& call, const Grid& grid, const Args&... args) {
   if (grid.blocks == 0) return;
+  Require(grid.blocks <= INT_MAX, "the batch needs more blocks than CUDA allows");
   if (grid.shared_bytes + kMostStaticShared > 48 * 1024) {
     // Always the same value, so concurrent calls cannot undercut each other.
     CheckCuda(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
@@ -37,7 +38,7 @@ void Launch(void (*kernel)(Params...), const Call& call, const Grid& grid, const
               "raising a kernel's shared memory");
   }
   cudaLaunchConfig_t config{};
-  config.gridDim = dim3(static_cast<unsigned>(std::min<int64_t>(grid.blocks, INT_MAX)));
+  config.gridDim = dim3(static_cast<unsigned>(grid.blocks));
   config.blockDim = dim3(grid.threads);
   config.dynamicSmemBytes = grid.shared_bytes;
   config.stream = static_cast<cudaStream_t>(call.stream);

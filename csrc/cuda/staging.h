@@ -42,21 +42,42 @@ __device__ __forceinline__ Copiers WholeBlock() {
   return {static_cast<int>(threadIdx.x), Team::kBlockThreads};
 }
 
+// The length of rows in global memory, and their distance on the other side of a copy.
+struct RowLayout {
+  SmallDivisor columns;
+  int stride;
+
+  JK_HOST_DEVICE constexpr RowLayout(SmallDivisor length, int distance)
+      : columns(length), stride(distance) {}
+  JK_HOST_DEVICE constexpr RowLayout(SmallDivisor length)
+      : RowLayout(length, PaddedLength(length.value)) {}
+  JK_HOST_DEVICE constexpr RowLayout(int length) : RowLayout(SmallDivisor(length)) {}
+
+  __device__ int Place(int index) const {
+    return index + columns.Divide(index) * (stride - columns.value);
+  }
+};
+
 // Copies `rows` rows in, and waits for the whole block. Of square matrices stacked one on the
 // other, it can leave out the part below or above their diagonals.
 template <class S>
-__device__ __forceinline__ void StageIn(S* shared, const S* global, int rows, SmallDivisor columns,
+__device__ __forceinline__ void StageIn(S* shared, const S* global, int rows, RowLayout layout,
                                         Copiers copiers, bool below = true, bool above = true) {
-  const int padding = PaddedLength(columns.value) - columns.value;
-  const bool everything = (below && above) || columns.value * sizeof(S) <= 64;
+  const SmallDivisor columns = layout.columns;
+  const auto copy = [&](auto wanted) {
 #pragma unroll 4
-  for (int i = copiers.rank; i < rows * columns.value; i += copiers.count) {
-    const int row = columns.Divide(i);
-    if (!everything) {
-      const int offset = i - row * columns.value - (row - columns.Divide(row) * columns.value);
-      if (below ? offset > 0 : offset < 0) continue;
+    for (int i = copiers.rank; i < rows * columns.value; i += copiers.count) {
+      if (wanted(i)) __pipeline_memcpy_async(shared + layout.Place(i), global + i, sizeof(S));
     }
-    __pipeline_memcpy_async(shared + i + row * padding, global + i, sizeof(S));
+  };
+  if ((below && above) || columns.value * sizeof(S) <= 64) {
+    copy([](int) { return true; });
+  } else {
+    copy([&](int i) {
+      const int row = columns.Divide(i);
+      const int offset = i - row * columns.value - (row - columns.Divide(row) * columns.value);
+      return below ? offset <= 0 : offset >= 0;
+    });
   }
   __pipeline_commit();
   __pipeline_wait_prior(0);
@@ -65,13 +86,12 @@ __device__ __forceinline__ void StageIn(S* shared, const S* global, int rows, Sm
 
 // Waits for the whole block, and copies `rows` rows out.
 template <class S>
-__device__ __forceinline__ void StageOut(S* global, const S* shared, int rows, SmallDivisor columns,
+__device__ __forceinline__ void StageOut(S* global, const S* shared, int rows, RowLayout layout,
                                          Copiers copiers) {
-  const int padding = PaddedLength(columns.value) - columns.value;
   __syncthreads();
 #pragma unroll 4
-  for (int i = copiers.rank; i < rows * columns.value; i += copiers.count) {
-    global[i] = shared[i + columns.Divide(i) * padding];
+  for (int i = copiers.rank; i < rows * layout.columns.value; i += copiers.count) {
+    global[i] = shared[layout.Place(i)];
   }
 }
 

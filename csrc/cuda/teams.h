@@ -42,12 +42,25 @@ struct Round {
   bool active;
 };
 
+template <class Team>
+__device__ __forceinline__ Round RoundFrom(int64_t first, int64_t items) {
+  const int count = static_cast<int>(Min<int64_t>(items - first, Team::kPerBlock));
+  return {first, count, first + Min(Team::Index(), count - 1), Team::Index() < count};
+}
+
+// For a grid with a block for every round. Prefer this in a long unrolled kernel: around a loop,
+// the compiler hoists more addresses than there are registers.
+template <class Team>
+__device__ __forceinline__ Round OnlyRound(int64_t items) {
+  return RoundFrom<Team>(int64_t{blockIdx.x} * Team::kPerBlock, items);
+}
+
+// For a grid of any size.
 template <class Team, class Body>
 __device__ __forceinline__ void ForEachRound(int64_t items, Body&& body) {
   for (int64_t first = int64_t{blockIdx.x} * Team::kPerBlock; first < items;
        first += int64_t{gridDim.x} * Team::kPerBlock) {
-    const int count = static_cast<int>(Min<int64_t>(items - first, Team::kPerBlock));
-    body(Round{first, count, first + Min(Team::Index(), count - 1), Team::Index() < count});
+    body(RoundFrom<Team>(first, items));
     __syncthreads();
   }
 }

@@ -28,6 +28,7 @@ inline constexpr int kLargestUnrolled = 4;
 
 // Right-hand sides are solved for this many at a time, which keeps them in cache.
 inline constexpr int kPanelColumns = 24;
+inline constexpr int kBlasPanelColumns = 1024;
 
 // Where a family of operations changes method.
 struct Crossovers {
@@ -40,7 +41,7 @@ inline constexpr Crossovers kSubstitutionCrossovers{24, 128};
 
 // With right-hand sides in the lanes and one matrix for all: the largest order, and the fewest
 // right-hand sides.
-inline constexpr int kLargestWithColumnLanes = 128;
+inline constexpr int kLargestWithColumnLanes = 256;
 inline constexpr int kFewestColumnLanes = 8;
 
 // The smallest order at which LAPACK is given several threads for one matrix.

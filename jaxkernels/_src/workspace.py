@@ -18,6 +18,7 @@ def slots(problem: Problem, elements: int) -> int:
 
 
 def one_matrix(problem: Problem) -> int:
-    """For kernels that keep one m by n or n by n matrix, padded to an odd row length."""
+    """For Cholesky and LU, which keep one matrix with its rows padded to the width of a tile."""
     n = problem.sizes["n"]
-    return slots(problem, problem.sizes.get("m", n) * (n | 1))
+    m = problem.sizes.get("m", n)
+    return 0 if max(m, n) <= 64 else slots(problem, m * 129)

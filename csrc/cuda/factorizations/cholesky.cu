@@ -10,115 +10,144 @@ template <class S, int kOrder>
 __global__ void CholeskyByThread(CholeskyProblem problem) {
   constexpr Fixed<kOrder> n;
   __shared__ ThreadStage<S, kOrder * kOrder> stage;
-  ForEachRound<Team<1>>(problem.batch, [&](const Round& round) {
-    stage.Load(problem.a, round);
-    if (round.active) {
-      const auto mine = SmallMatrix<S>{stage.Mine(), n}.TransposedIf(!problem.lower);
-      S entries[kOrder * kOrder];
-      const Matrix<S> a{entries, n};
-      For(0, n, [&](int i) { For(0, n, [&](int j) { a(i, j) = mine(i, j); }); });
-      problem.status[round.item] = static_cast<int32_t>(Cholesky(a, n, problem.symmetrize));
-      For(0, n, [&](int i) { For(0, n, [&](int j) { mine(i, j) = a(i, j); }); });
-    }
-    stage.Store(problem.factor, round);
-  });
+  const Round round = OnlyRound<Team<1>>(problem.batch);
+  stage.Load(problem.a, round);
+  if (round.active) {
+    const auto mine = SmallMatrix<S>{stage.Mine(), n}.TransposedIf(!problem.lower);
+    S entries[kOrder * kOrder];
+    const Matrix<S> a{entries, n};
+    For(0, n, [&](int i) { For(0, n, [&](int j) { a(i, j) = mine(i, j); }); });
+    problem.status[round.item] = static_cast<int32_t>(Cholesky(a, n, problem.symmetrize));
+    For(0, n, [&](int i) { For(0, n, [&](int j) { mine(i, j) = a(i, j); }); });
+  }
+  stage.Store(problem.factor, round);
 }
 
-// Right-looking, in registers. Entries above the diagonal end up meaningless. Each step passes its
-// column through one of two buffers, which makes one barrier enough.
-template <class S, class Tile, int kLength>
-__device__ __forceinline__ int FactorTile(S (&a)[Tile::kRows][Tile::kColumns], int n,
-                                          S (&buffers)[2][kLength]) {
-  using R = RealOf<S>;
-  int status = 0;
-  JK_UNROLL
-  for (int c = 0; c < Tile::kColumns; ++c) {
-    const int top = c * Tile::kGroups / Tile::kLanes;  // The first row slot not above the diagonal.
-#pragma unroll 1
-    for (int group = 0; group < Tile::kGroups; ++group) {
-      const int k = c * Tile::kGroups + group;
-      if (k >= n) return status;
-      S* const column = buffers[k % 2];
-      if (Tile::Group() == group) {
-        const R root = Sqrt(Shuffle<Tile::kLanes>(Re(a[top][c]), k % Tile::kLanes));
-        const R inverse = 1 / root;
-        JK_UNROLL
-        for (int r = top; r < Tile::kRows; ++r) {
-          column[Tile::Row(r)] = a[r][c] =
-              Tile::Row(r) == k ? FromParts<S>(root) : a[r][c] * inverse;
-        }
-      }
-      Tile::Team::Sync();
-      if (status == 0 && !(Re(column[k]) > 0)) status = k + 1;
+// A square root and its reciprocal, refined from one estimate. Both are NaN unless x > 0.
+template <class R>
+struct Root {
+  R value, inverse;
 
-      S left[Tile::kRows];
+  __device__ explicit Root(R x) {
+    const R estimate = rsqrt(x), rough = x * estimate;
+    value = std::fma(std::fma(-rough, rough, x), estimate / 2, rough);
+    inverse = std::fma(std::fma(-value, estimate, R{1}), estimate, estimate);
+  }
+};
+
+// One column of the factor on its way to all threads, ordered so that a thread finds the entries
+// for its own columns side by side. The padding keeps groups and teams in different banks.
+template <class S, class Tile>
+struct alignas(16) PassedColumn {
+  S by_group[Tile::kGroups][Tile::kRows * Tile::kLanes / Tile::kGroups + 16 / sizeof(S)];
+
+  __device__ S& operator[](unsigned row) {
+    return by_group[row % Tile::kGroups][row / Tile::kGroups];
+  }
+};
+
+// Right-looking, in registers. Entries above the diagonal or outside the matrix are meaningless,
+// and never reach the others.
+template <class S, class Tile>
+struct TileCholesky {
+  S a[Tile::kRows][Tile::kColumns];
+
+  // The first row slot that reaches the diagonal in column slot c.
+  static __device__ constexpr int Top(int c) { return c * Tile::kGroups / Tile::kLanes; }
+
+  // Returns a sum of ZeroIfFinite over the input.
+  __device__ __forceinline__ RealOf<S> Load(const CholeskyProblem& problem, SmallMatrix<S> slot) {
+    const int last = Max(problem.n - 1, 0);
+    RealOf<S> probe = 0;
+    JK_UNROLL
+    for (int c = 0; c < Tile::kColumns; ++c) {
+      const int j = Min(Tile::Column(c), last);
       JK_UNROLL
-      for (int r = top; r < Tile::kRows; ++r)
-        left[r] = Tile::kGroups == 1 ? a[r][c] : column[Tile::Row(r)];
+      for (int r = Top(c); r < Tile::kRows; ++r) {
+        const int i = Min(Tile::Row(r), last);
+        const S below = slot(i, j), above = slot(j, i);
+        const S single = Select(problem.lower, below, Conj(above));
+        const S entry = Select(problem.symmetrize, HermitianMean(below, above), single);
+        a[r][c] = FromParts<S>(Re(entry), i == j ? 0 : Im(entry));
+        probe += ZeroIfFinite(Select(j <= i, a[r][c], S{}));
+      }
+    }
+    return probe;
+  }
+
+  // Steps use the two buffers in turn, which makes one barrier a step enough.
+  __device__ __forceinline__ int Factor(int n, PassedColumn<S, Tile> (&buffers)[2]) {
+    int good = 0;
+    JK_UNROLL
+    for (int c = 0; c < Tile::kColumns; ++c) {
+#pragma unroll 1
+      for (int group = 0; group < Tile::kGroups; ++group) {
+        const int k = c * Tile::kGroups + group;
+        if (k >= n) return good;
+        Eliminate(k, c, group, buffers[k % 2]);
+        good += Re(buffers[k % 2][k]) > 0;  // After a bad pivot, all are NaN.
+      }
+    }
+    return good;
+  }
+
+  __device__ __forceinline__ void Eliminate(int k, int c, int group,
+                                            PassedColumn<S, Tile>& column) {
+    if (Tile::Group() == group) {
+      const Root root(Shuffle<Tile::kLanes>(Re(a[Top(c)][c]), k % Tile::kLanes));
       JK_UNROLL
-      for (int later = c; later < Tile::kColumns; ++later) {
-        if (later == c && Tile::Group() <= group) continue;
-        const S right = Conj(column[Tile::Column(later)]);
-        JK_UNROLL
-        for (int r = later * Tile::kGroups / Tile::kLanes; r < Tile::kRows; ++r) {
-          a[r][later] = MinusProduct(a[r][later], left[r], right);
-        }
+      for (int r = Top(c); r < Tile::kRows; ++r) {
+        a[r][c] = Select(Tile::Row(r) == k, FromParts<S>(root.value), a[r][c] * root.inverse);
+        column[Tile::Row(r)] = a[r][c];
+      }
+    }
+    Tile::Team::Sync();
+    S left[Tile::kRows];
+    JK_UNROLL
+    for (int r = Top(c); r < Tile::kRows; ++r)
+      left[r] = Tile::kGroups == 1 ? a[r][c] : column[Tile::Row(r)];
+    JK_UNROLL
+    for (int later = c; later < Tile::kColumns; ++later) {
+      if (later == c && Tile::Group() <= group) continue;
+      const S right = Conj(column.by_group[Tile::Group()][later]);
+      JK_UNROLL
+      for (int r = Top(later); r < Tile::kRows; ++r)
+        a[r][later] = MinusProduct(a[r][later], left[r], right);
+    }
+  }
+
+  __device__ __forceinline__ void Store(const CholeskyProblem& problem, SmallMatrix<S> slot,
+                                        bool failed) {
+    const SmallMatrix<S> to = slot.TransposedIf(!problem.lower);
+    const RealOf<S> scale = failed ? NotANumber<RealOf<S>>() : 1;
+    JK_UNROLL
+    for (int c = 0; c < Tile::kColumns; ++c) {
+      JK_UNROLL
+      for (int r = 0; r < Tile::kRows; ++r) {
+        const int i = Tile::Row(r), j = Tile::Column(c);
+        const S entry = r < Top(c) ? S{} : Select(problem.lower, a[r][c], Conj(a[r][c])) * scale;
+        if (i < problem.n && j < problem.n) to(i, j) = Select(j <= i, entry, S{});
       }
     }
   }
-  return status;
-}
+};
 
 template <class S, class Tile>
 __global__ void __launch_bounds__(Tile::Team::kBlockThreads, Tile::kBlocksAtOnce)
-    CholeskyByTeam(CholeskyProblem problem, Stage stage) {
+    CholeskyByTeam(CholeskyProblem problem, Slots<S, Tile> slots) {
   using Team = typename Tile::Team;
-  // Sixteen spare bytes put the buffers of neighbouring teams in different banks.
-  struct alignas(16) Buffers {
-    S columns[2][Tile::kRows * Tile::kLanes];
-    char padding[16];
-  };
-  __shared__ Buffers buffers[Team::kPerBlock];
-  const int n = problem.n;
-  const bool staged = Tile::kAlwaysStaged || stage.fits;
+  __shared__ PassedColumn<S, Tile> buffers[Team::kPerBlock][2];
+  const Round round = slots.Members(problem.batch);
+  slots.Load(problem.a, round, problem.symmetrize || problem.lower,
+             problem.symmetrize || !problem.lower);
 
-  ForEachRound<Team>(problem.batch, [&](const Round& round) {
-    S* const input = static_cast<S*>(const_cast<void*>(problem.a)) + round.first * n * n;
-    S* const output = static_cast<S*>(problem.factor) + round.first * n * n;
-    const auto view = [&](S* global) {
-      return (staged ? stage.Slot<S>(Team::Index(), n) : SmallMatrix<S>{global, n})
-          .TransposedIf(!problem.lower);
-    };
-    if (staged) {
-      StageIn(DynamicShared<S>(), input, round.count * n, stage.columns, WholeBlock<Team>(),
-              problem.symmetrize || problem.lower, problem.symmetrize || !problem.lower);
-    }
-
-    S a[Tile::kRows][Tile::kColumns];
-    RealOf<S> probe = 0;
-    const SmallMatrix<S> from = view(input);
-    Tile::ForEach(a, [&](S& entry, int r, int j) {
-      const int i = Tile::Row(r);
-      entry = S{};
-      if (j > i || i >= n || !round.active) return;
-      entry = i == j               ? FromParts<S>(Re(from(i, i)))
-              : problem.symmetrize ? HermitianMean(from(i, j), from(j, i))
-                                   : from(i, j);
-      probe += ZeroIfFinite(entry);
-    });
-    const bool non_finite = Team::Any(probe != 0);
-    int status = FactorTile<S, Tile>(a, n, buffers[Team::Index()].columns);
-    if (non_finite) status = kStatusNonFinite;
-
-    const SmallMatrix<S> to = view(output);
-    Tile::ForEach(a, [&](S& entry, int r, int j) {
-      const int i = Tile::Row(r);
-      if (i < n && j < n) to(i, j) = j > i ? S{} : status == 0 ? entry : AllNaN<S>();
-    });
-    if (round.active && Team::Rank() == 0) problem.status[round.item] = status;
-    if (staged)
-      StageOut(output, DynamicShared<S>(), round.count * n, stage.columns, WholeBlock<Team>());
-  });
+  TileCholesky<S, Tile> tile;
+  const bool non_finite = Team::Any(tile.Load(problem, slots.Mine()) != 0 && problem.n > 0);
+  const int good = tile.Factor(problem.n, buffers[Team::Index()]);
+  const int status = non_finite ? kStatusNonFinite : good == problem.n ? 0 : good + 1;
+  tile.Store(problem, slots.Mine(), status != 0);
+  if (round.active && Team::Rank() == 0) problem.status[round.item] = status;
+  slots.Store(problem.factor, round);
 }
 
 template <class S>
@@ -126,11 +155,9 @@ void LaunchCholesky(const Call& call, const CholeskyProblem& problem) {
   const auto by_thread = [&]<int kOrder>(Fixed<kOrder>) {
     Launch(CholeskyByThread<S, kOrder>, call, Team<1>::GridFor(call.batch), problem);
   };
-  if (WithThreadOrder(problem.n, by_thread)) return;
+  if (WithThreadOrder<S>(problem.n, by_thread)) return;
   WithTile<S>(problem.n, [&]<class Tile>(Tile) {
-    Grid grid = Tile::Team::GridFor(call.batch);
-    const Stage stage = PlanStage<S, Tile>(grid, problem.n, problem.n);
-    Launch(CholeskyByTeam<S, Tile>, call, grid, problem, stage);
+    LaunchWithSlots(CholeskyByTeam<S, Tile>, call, problem, problem.n, problem.n);
   });
 }
 

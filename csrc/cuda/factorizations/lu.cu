@@ -41,10 +41,11 @@ __device__ __forceinline__ void RunLuThread(const LuProblem& problem, int64_t me
     }
   } else if (problem.goal == LuGoal::kInverse) {
     RowOrder(pivots, n, order);
-    For(0, n, [&](int j) {
+#pragma unroll(kOrder <= 4 ? 4 : 1)
+    for (int j = 0; j < kOrder; ++j) {
       InvertWithLu(a, order, column, n, j, Fixed<1>{});
       For(0, n, [&](int i) { staged[i * n + j] = x[i]; });
-    });
+    }
   } else {
     return StoreDeterminant(problem, member, DeterminantOfLu(a, pivots, n));
   }
@@ -54,13 +55,12 @@ __device__ __forceinline__ void RunLuThread(const LuProblem& problem, int64_t me
 template <class S, int kOrder>
 __global__ void LuByThread(LuProblem problem) {
   __shared__ ThreadStage<S, kOrder * kOrder> stage;
-  ForEachRound<Team<1>>(problem.batch, [&](const Round& round) {
-    stage.Load(problem.a, round);
-    if (round.active) RunLuThread<S, kOrder>(problem, round.item, stage.Mine());
-    if (problem.goal == LuGoal::kFactors || problem.goal == LuGoal::kInverse) {
-      stage.Store(problem.out, round);
-    }
-  });
+  const Round round = OnlyRound<Team<1>>(problem.batch);
+  stage.Load(problem.a, round);
+  if (round.active) RunLuThread<S, kOrder>(problem, round.item, stage.Mine());
+  if (problem.goal == LuGoal::kFactors || problem.goal == LuGoal::kInverse) {
+    stage.Store(problem.out, round);
+  }
 }
 
 template <class S, class Tile>
@@ -99,60 +99,37 @@ __device__ __forceinline__ RealOf<S> TeamSolve(const LuProblem& problem, const R
 
 template <class S, class Tile>
 __global__ void __launch_bounds__(Tile::Team::kBlockThreads, Tile::kBlocksAtOnce)
-    LuByTeam(LuProblem problem, Stage stage, S* workspace) {
+    LuByTeam(LuProblem problem, Slots<S, Tile> slots) {
   using Team = typename Tile::Team;
   __shared__ LuExchange<S, Tile> exchanges[Team::kPerBlock];
   LuExchange<S, Tile>& exchange = exchanges[Team::Index()];
-  const int m = problem.m, n = problem.n, steps = Min(m, n);
-  const bool staged = Tile::kAlwaysStaged || stage.fits;
+  const int steps = Min(problem.m, problem.n);
+  const Round round = slots.Members(problem.batch);
+  const bool reports = round.active && Team::Rank() == 0;
+  slots.Load(problem.a, round);
 
-  ForEachRound<Team>(problem.batch, [&](const Round& round) {
-    const int64_t start = round.first * m * n;
-    SmallMatrix<S> slot{static_cast<S*>(const_cast<void*>(problem.a)) + start, n};
-    if (staged) {
-      StageIn(DynamicShared<S>(), slot.data, round.count * m, stage.columns, WholeBlock<Team>());
-      slot = stage.Slot<S>(Team::Index(), m);
-    }
-    TileLu<S, Tile> lu;
-    RealOf<S> probe = 0;
-    Tile::ForEach(lu.a, [&](S& entry, int r, int j) {
-      lu.position[r] = Tile::Row(r) < m ? Tile::Row(r) : -1;
-      entry = Tile::Row(r) < m && j < n && round.active ? slot(Tile::Row(r), j) : S{};
-      probe += ZeroIfFinite(entry);
-    });
-    const int status = lu.Factor(steps, exchange);
-    Team::Sync();
-    const bool reports = round.active && Team::Rank() == 0;
+  TileLu<S, Tile> tile;
+  RealOf<S> probe = tile.Load(slots.Mine(), problem.m, problem.n);
+  const int status = tile.Factor(steps, exchange);
+  Team::Sync();
+  if (problem.goal == LuGoal::kDet || problem.goal == LuGoal::kSlogdet) {
+    if (Tile::Group() != 0) return;
+    const Determinant<S> determinant = TeamDeterminant(exchange, steps);
+    if (reports) StoreDeterminant(problem, round.item, determinant);
+    return;
+  }
 
-    if (problem.goal == LuGoal::kDet || problem.goal == LuGoal::kSlogdet) {
-      if (Tile::Group() != 0) return;
-      const Determinant<S> determinant = TeamDeterminant(exchange, n);
-      if (reports) StoreDeterminant(problem, round.item, determinant);
-      return;
+  tile.Store(slots.Mine(), exchange);
+  if (problem.goal == LuGoal::kFactors) {
+    for (int i = Team::Rank(); i < steps && round.active; i += Team::kThreads) {
+      problem.pivots[round.item * steps + i] = exchange.pivots[i];
     }
-    if (!staged) {
-      const bool final = problem.goal == LuGoal::kFactors;
-      slot.data = final ? static_cast<S*>(problem.out) + start : workspace + blockIdx.x * m * n;
-    }
-    Tile::ForEach(lu.a, [&](S& entry, int r, int j) {
-      if (lu.position[r] < 0) return;
-      if (j < n) slot(lu.position[r], j) = entry;
-      if (j == 0) exchange.order[lu.position[r]] = Tile::Row(r);
-    });
-    if (problem.goal != LuGoal::kFactors) {
-      probe += TeamSolve(problem, round, slot, exchange);
-    } else {
-      for (int i = Team::Rank(); i < steps && round.active; i += Team::kThreads) {
-        problem.pivots[round.item * steps + i] = exchange.pivots[i];
-      }
-      if (staged) {
-        StageOut(static_cast<S*>(problem.out) + start, DynamicShared<S>(), round.count * m,
-                 stage.columns, WholeBlock<Team>());
-      }
-    }
-    const bool non_finite = Team::Any(probe != 0);
-    if (reports) problem.status[round.item] = non_finite ? kStatusNonFinite : status;
-  });
+    slots.Store(problem.out, round);
+  } else {
+    probe += TeamSolve(problem, round, slots.Mine(), exchange);
+  }
+  const bool non_finite = Team::Any(probe != 0);
+  if (reports) problem.status[round.item] = non_finite ? kStatusNonFinite : status;
 }
 
 template <class S>
@@ -160,14 +137,9 @@ void LaunchLu(const Call& call, const LuProblem& problem) {
   const auto by_thread = [&]<int kOrder>(Fixed<kOrder>) {
     Launch(LuByThread<S, kOrder>, call, Team<1>::GridFor(call.batch), problem);
   };
-  if (problem.m == problem.n && WithThreadOrder(problem.n, by_thread)) return;
+  if (problem.m == problem.n && WithThreadOrder<S>(problem.n, by_thread)) return;
   WithTile<S>(std::max(problem.m, problem.n), [&]<class Tile>(Tile) {
-    Grid grid = Tile::Team::GridFor(call.batch);
-    const Stage stage = PlanStage<S, Tile>(grid, problem.m, problem.n);
-    if (!stage.fits && (problem.goal == LuGoal::kSolve || problem.goal == LuGoal::kInverse)) {
-      FitToWorkspace(grid, call, problem.m * problem.n * sizeof(S));
-    }
-    Launch(LuByTeam<S, Tile>, call, grid, problem, stage, static_cast<S*>(call.workspace));
+    LaunchWithSlots(LuByTeam<S, Tile>, call, problem, problem.m, problem.n);
   });
 }
 

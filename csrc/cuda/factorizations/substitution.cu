@@ -18,21 +18,20 @@ __device__ __forceinline__ RightHandSide<S> Locate(const SubstitutionProblem& pr
 template <class S, int kOrder>
 __global__ void SubstituteByThread(SubstitutionProblem problem) {
   constexpr Fixed<kOrder> n;
-  ForEachRound<Team<1>>(problem.batch * problem.k, [&](const Round& round) {
-    if (!round.active) return;
-    const int64_t member = problem.k == 1 ? round.item : round.item / problem.k;
-    const RightHandSide<S> side = Locate<S>(problem, member, round.item - member * problem.k);
-    RealOf<S> pivots[kOrder] = {};
-    if (problem.sweeps.pivoting != Pivoting::kNone) {
-      const int32_t* given = problem.pivots.As<int32_t>() + problem.pivots.Entry(member) * n;
-      For(0, n, [&](int i) { pivots[i] = SafePivot(given[i], i, n); });
-    }
-    S x[kOrder];
-    For(0, n, [&](int i) { x[i] = side.from[i * side.stride]; });
-    const Matrix<S> a{problem.a.As<S>() + problem.a.Entry(member) * n * n, n};
-    SubstitutePivoted(problem.sweeps, a, pivots, Matrix<S>{x, 1}, n, Fixed<1>{});
-    For(0, n, [&](int i) { side.to[i * side.stride] = x[i]; });
-  });
+  const Round round = OnlyRound<Team<1>>(problem.batch * problem.k);
+  if (!round.active) return;
+  const int64_t member = problem.k == 1 ? round.item : round.item / problem.k;
+  const RightHandSide<S> side = Locate<S>(problem, member, round.item - member * problem.k);
+  RealOf<S> pivots[kOrder] = {};
+  if (problem.sweeps.pivoting != Pivoting::kNone) {
+    const int32_t* given = problem.pivots.As<int32_t>() + problem.pivots.Entry(member) * n;
+    For(0, n, [&](int i) { pivots[i] = SafePivot(given[i], i, n); });
+  }
+  S x[kOrder];
+  For(0, n, [&](int i) { x[i] = side.from[i * side.stride]; });
+  const Matrix<S> a{problem.a.As<S>() + problem.a.Entry(member) * n * n, n};
+  SubstitutePivoted(problem.sweeps, a, pivots, Matrix<S>{x, 1}, n, Fixed<1>{});
+  For(0, n, [&](int i) { side.to[i * side.stride] = x[i]; });
 }
 
 // The right-hand sides of a run of members with common factors are cut into chunks, one an item.
@@ -43,7 +42,7 @@ struct Chunks {
 
 template <class S, class Tile, class Panel>
 __global__ void __launch_bounds__(Tile::Team::kBlockThreads, Tile::kBlocksAtOnce)
-    SubstituteByTeam(SubstitutionProblem problem, Stage stage, Chunks chunks) {
+    SubstituteByTeam(SubstitutionProblem problem, RowLayout layout, bool fits, Chunks chunks) {
   using Team = typename Tile::Team;
   __shared__ S reciprocals[Team::kPerBlock][Tile::kOrder];
   __shared__ uint8_t order[Team::kPerBlock][Tile::kOrder];
@@ -51,32 +50,30 @@ __global__ void __launch_bounds__(Tile::Team::kBlockThreads, Tile::kBlocksAtOnce
   const Sweeps& sweeps = problem.sweeps;
   const int64_t repeats = problem.Repeats();
 
-  ForEachRound<Team>(chunks.runs * chunks.per_run, [&](const Round& round) {
-    const int64_t run = chunks.per_run == 1 ? round.item : round.item / chunks.per_run;
-    const int64_t member = run * repeats,
-                  first = (round.item - run * chunks.per_run) * chunks.width;
-    SmallMatrix<S> a{problem.a.As<S>() + problem.a.Entry(member) * n * n, n};
-    if (Tile::kAlwaysStaged || stage.fits) {
-      const SmallMatrix<S> slot = stage.Slot<S>(team, n);
-      StageIn(slot.data, a.data, n, stage.columns, {Team::Rank(), Team::kThreads},
-              sweeps.ReadsLower(), sweeps.ReadsUpper());
-      a = slot;
-    }
-    for (int i = Team::Rank(); i < n; i += Team::kThreads) {
-      reciprocals[team][i] = Reciprocal(a(i, i));
-      if (sweeps.pivoting == Pivoting::kNone) continue;
-      const int32_t* pivots = problem.pivots.As<int32_t>() + problem.pivots.Entry(member) * n;
-      order[team][i] = PermutedRow(pivots, n, n, i);
-    }
-    Team::Sync();
+  const Round round = OnlyRound<Team>(chunks.runs * chunks.per_run);
+  const int64_t run = chunks.per_run == 1 ? round.item : round.item / chunks.per_run;
+  const int64_t member = run * repeats, first = (round.item - run * chunks.per_run) * chunks.width;
+  SmallMatrix<S> a{problem.a.As<S>() + problem.a.Entry(member) * n * n, n};
+  if (Tile::kAlwaysStaged || fits) {
+    const SmallMatrix<S> slot{DynamicShared<S>() + team * n * layout.stride, layout.stride};
+    StageIn(slot.data, a.data, n, layout, {Team::Rank(), Team::kThreads}, sweeps.ReadsLower(),
+            sweeps.ReadsUpper());
+    a = slot;
+  }
+  for (int i = Team::Rank(); i < n; i += Team::kThreads) {
+    reciprocals[team][i] = Reciprocal(a(i, i));
+    if (sweeps.pivoting == Pivoting::kNone) continue;
+    const int32_t* pivots = problem.pivots.As<int32_t>() + problem.pivots.Entry(member) * n;
+    order[team][i] = PermutedRow(pivots, n, n, i);
+  }
+  Team::Sync();
 
-    const Factors<S> factors{a, reciprocals[team], order[team], n};
-    SolvePanels<Panel>(sweeps, factors, chunks.width, [&](int offset) {
-      const int64_t column = first + offset;
-      if (!round.active || column >= repeats * k) return RightHandSide<S>{};
-      const int64_t later = repeats == 1 ? 0 : k == 1 ? column : column / k;
-      return Locate<S>(problem, member + later, column - later * k);
-    });
+  const Factors<S> factors{a, reciprocals[team], order[team], n};
+  SolvePanels<Panel>(sweeps, factors, chunks.width, [&](int offset) {
+    const int64_t column = first + offset;
+    if (!round.active || column >= repeats * k) return RightHandSide<S>{};
+    const int64_t later = repeats == 1 ? 0 : k == 1 ? column : column / k;
+    return Locate<S>(problem, member + later, column - later * k);
   });
 }
 
@@ -91,9 +88,12 @@ void LaunchTeams(const Call& call, const SubstitutionProblem& problem) {
   const int width = static_cast<int>(std::min(at_once * Panel::kWidth, columns));
   const Chunks chunks{runs, CeilDiv(columns, width), width};
 
-  Grid grid = Tile::Team::GridFor(chunks.runs * chunks.per_run);
-  const Stage stage = PlanStage<S, Tile>(grid, problem.n, problem.n);
-  Launch(SubstituteByTeam<S, Tile, Panel>, call, grid, problem, stage, chunks);
+  // Factors too large for shared memory are read where they lie.
+  const RowLayout layout(problem.n);
+  const size_t bytes = problem.n * layout.stride * sizeof(S);
+  const bool fits = Tile::kAlwaysStaged || bytes <= DynamicSharedLimit();
+  const Grid grid = Tile::Team::GridFor(chunks.runs * chunks.per_run, fits ? bytes : 0);
+  Launch(SubstituteByTeam<S, Tile, Panel>, call, grid, problem, layout, fits, chunks);
 }
 
 template <class S>
@@ -101,7 +101,7 @@ void LaunchSubstitution(const Call& call, const SubstitutionProblem& problem) {
   const auto by_thread = [&]<int kOrder>(Fixed<kOrder>) {
     Launch(SubstituteByThread<S, kOrder>, call, Team<1>::GridFor(call.batch * problem.k), problem);
   };
-  if (problem.n == 0 || problem.k == 0 || WithThreadOrder(problem.n, by_thread)) return;
+  if (problem.n == 0 || problem.k == 0 || WithThreadOrder<S>(problem.n, by_thread)) return;
   WithTile<S>(problem.n, [&]<class Tile>(Tile) {
     if (IsNarrow<Tile>(problem.Repeats() * problem.k)) {
       LaunchTeams<S, Tile, NarrowPanel<Tile>>(call, problem);

@@ -23,7 +23,7 @@ using NarrowPanel = Panel<Tile, Tile::kLanes, 1>;
 
 // Up to eight rows a thread, and several columns to use each entry of the factors on.
 template <class Tile>
-inline constexpr int kWideLanes = std::bit_ceil(unsigned{Tile::kOrder / 8});
+inline constexpr int kWideLanes = std::max(std::bit_ceil(unsigned{Tile::kOrder / 8}), 2u);
 template <class S, class Tile>
 using WidePanel = Panel<Tile, kWideLanes<Tile>,
                         std::min<int>(CeilDiv(Tile::kOrder* kWideLanes<Tile>, Tile::Team::kThreads),

@@ -24,8 +24,13 @@ struct Group {
   template <class S>
   JK_INLINE Members<S, kWidth> In(S* buffer, ptrdiff_t size) const {
     Members<S, kWidth> members;
-    For(0, Fixed<kWidth>{},
-        [&](int lane) JK_LAMBDA { members.at[lane] = buffer + Member(lane) * size; });
+    S* const start = buffer + first * size;
+    if (last_lane == kWidth - 1) [[likely]] {
+      For(0, Fixed<kWidth>{}, [&](int lane) JK_LAMBDA { members.at[lane] = start + lane * size; });
+    } else {
+      For(0, Fixed<kWidth>{},
+          [&](int lane) JK_LAMBDA { members.at[lane] = start + Min(lane, last_lane) * size; });
+    }
     return members;
   }
 
@@ -86,11 +91,16 @@ void ForEachShare(ThreadPool& pool, int64_t batch, double nanoseconds_a_member, 
 }
 
 // Calls body(n), with n as Fixed if that order has an unrolled kernel.
-template <class Body>
+template <int kLargest = kLargestUnrolled, class Body>
 JK_INLINE void WithOrder(int n, Body&& body) {
-  if (n >= 2 && n <= kLargestUnrolled) return WithFixed<2, kLargestUnrolled>(n, body);
+  if (n >= 2 && n <= kLargest) return WithFixed<2, kLargest>(n, body);
   body(n);
 }
+
+// Cheap algorithms unroll further, for the types and instruction sets that repay the build time.
+template <class S>
+inline constexpr int kLargestUnrolledCheap =
+    kIsComplex<S> || JK_VECTOR_BYTES < 32 ? kLargestUnrolled : 6;
 
 // The number 1, as Fixed if `Size` is.
 template <class Size>

@@ -7,6 +7,13 @@
 namespace jaxkernels {
 namespace {
 
+template <class T, class Size>
+JK_INLINE void TransposeInPlace(Matrix<T> a, Size n) {
+  For(0, n, [&](int i) JK_LAMBDA {
+    For(i + 1, n, [&](int j) JK_LAMBDA { std::swap(a(i, j), a(j, i)); });
+  });
+}
+
 template <class S, class Size>
 void Factor(const CholeskyProblem& problem, ThreadPool& pool, Size n) {
   using T = Lanes<S>;
@@ -17,7 +24,11 @@ void Factor(const CholeskyProblem& problem, ThreadPool& pool, Size n) {
     const Matrix<T> a = storage.view();
     for (const Group<T> group : groups) {
       Pack(a, group.In(static_cast<const S*>(problem.a), n * n), n, n, n, part);
-      group.Store(problem.status, Cholesky(a.TransposedIf(!problem.lower), n, problem.symmetrize));
+      // Only with constant strides does an unrolled kernel stay in registers.
+      if (kIsFixed<Size> && !problem.lower) TransposeInPlace(a, n);
+      const Matrix<T> lower = a.TransposedIf(!kIsFixed<Size> && !problem.lower);
+      group.Store(problem.status, Cholesky(lower, n, problem.symmetrize));
+      if (kIsFixed<Size> && !problem.lower) TransposeInPlace(a, n);
       Unpack(group.In(static_cast<S*>(problem.factor), n * n), n, a, n, n);
     }
   });
@@ -28,7 +39,7 @@ void Factor(const CholeskyProblem& problem, ThreadPool& pool, Size n) {
 template <>
 void CholeskyInLanes<kIsa>(const CholeskyProblem& problem, ThreadPool& pool) {
   WithElement(problem.dtype, [&]<class S>() {
-    WithOrder(problem.n, [&](auto n) { Factor<S>(problem, pool, n); });
+    WithOrder<kLargestUnrolledCheap<S>>(problem.n, [&](auto n) { Factor<S>(problem, pool, n); });
   });
 }
 

@@ -75,7 +75,8 @@ void LuInLanes<kIsa>(const LuProblem& problem, ThreadPool& pool) {
   const int k = problem.goal == LuGoal::kSolve ? problem.k : 1;
   WithElement(problem.dtype, [&]<class S>() {
     if (problem.m != problem.n || k != 1) return Factor<S>(problem, pool, problem.m, problem.n, k);
-    WithOrder(problem.n, [&](auto n) { Factor<S>(problem, pool, n, n, OneColumn(n)); });
+    WithOrder<kLargestUnrolledCheap<S>>(
+        problem.n, [&](auto n) { Factor<S>(problem, pool, n, n, OneColumn(n)); });
   });
 }
 

@@ -20,15 +20,33 @@ JK_INLINE void MoveAlongLanes(T* row, int lane, S* elements, int count) {
       element = packed;
     }
   };
-  for (int j = 0; j < count; ++j) {
+  const auto move_one = [&](int j) JK_LAMBDA {
+    T& vector = row[static_cast<unsigned>(lane + j) / kWidth];
+    const int at = static_cast<unsigned>(lane + j) % kWidth;
     if constexpr (kIsComplex<T>) {
-      T& vector = row[static_cast<unsigned>(lane + j) / kWidth];
-      move(LaneAt(vector.re, static_cast<unsigned>(lane + j) % kWidth), elements[j].re);
-      move(LaneAt(vector.im, static_cast<unsigned>(lane + j) % kWidth), elements[j].im);
+      move(LaneAt(vector.re, at), elements[j].re);
+      move(LaneAt(vector.im, at), elements[j].im);
     } else {
-      move(LaneAt(*row, lane + j), elements[j]);
+      move(LaneAt(vector, at), elements[j]);
+    }
+  };
+  int j = 0;
+  for (; lane % kWidth == 0 && j + kWidth <= count; j += kWidth) {
+    T& vector = row[(lane + j) / kWidth];
+    // The next panel continues each row, and there are too many rows for the hardware to follow.
+    __builtin_prefetch(elements + count + j, !std::is_const_v<S>, 2);
+    if constexpr (kIsComplex<T>) {
+      For(0, Fixed<kWidth>{}, [&](int i) JK_LAMBDA {
+        move(LaneAt(vector.re, i), elements[j + i].re);
+        move(LaneAt(vector.im, i), elements[j + i].im);
+      });
+    } else if constexpr (std::is_const_v<S>) {
+      memcpy(&vector, elements + j, sizeof(T));
+    } else {
+      memcpy(elements + j, &vector, sizeof(T));
     }
   }
+  for (; j < count; ++j) move_one(j);
 }
 
 // Right-hand sides [first, first + count) in lanes, n rows by `vectors` columns.

@@ -1,5 +1,4 @@
-// Substitution with large matrices. XLA's threads share out panels of right-hand sides, and each
-// calls BLAS on one thread.
+// Substitution with large matrices, by BLAS on panels of right-hand sides.
 #include "algorithms/substitution.h"
 
 #include "host/factorizations.h"
@@ -24,7 +23,8 @@ bool DiagonalSuitsBlas(Matrix<S> a, int n) {
 }
 
 template <class S>
-void SweepWithBlas(const Sweep& sweep, bool forward, Matrix<S> a, Matrix<S> x, int n, int k) {
+void SweepWithBlas(const Sweep& sweep, bool forward, Matrix<S> a, Matrix<S> x, int n, int k,
+                   int threads) {
   if (!sweep.active) return;
   // In BLAS's column order the matrix is A^T, and x is X if its columns are contiguous, else X^T.
   const bool left = x.row_stride == 1;
@@ -34,7 +34,7 @@ void SweepWithBlas(const Sweep& sweep, bool forward, Matrix<S> a, Matrix<S> x, i
                                    : (transpose ? CblasTrans : CblasNoTrans);
   const auto diagonal = sweep.unit ? CblasUnit : CblasNonUnit;
   const S one = FromParts<S>(1);
-  const BlasLease lease(1);
+  const BlasLease lease(threads);
   if (k == 1) {
     JK_BLAS(S, trsv)(CblasColMajor, triangle, operation, diagonal, n, a.data, n, x.data, 1);
   } else {
@@ -45,7 +45,7 @@ void SweepWithBlas(const Sweep& sweep, bool forward, Matrix<S> a, Matrix<S> x, i
 
 // Solves for right-hand sides [first, first + count), numbered through the batch.
 template <class S>
-void SolvePanel(const SubstitutionProblem& problem, int64_t first, int count) {
+void SolvePanel(const SubstitutionProblem& problem, int64_t first, int count, int threads) {
   const int n = problem.n, k = problem.k;
   const Sweeps& sweeps = problem.sweeps;
   const int64_t member = first / k;
@@ -80,8 +80,8 @@ void SolvePanel(const SubstitutionProblem& problem, int64_t first, int count) {
   if ((divides(sweeps.forward) || divides(sweeps.backward)) && !DiagonalSuitsBlas(a, n)) {
     Substitute(sweeps, a, x, n, count);
   } else {
-    SweepWithBlas(sweeps.forward, true, a, x, n, count);
-    SweepWithBlas(sweeps.backward, false, a, x, n, count);
+    SweepWithBlas(sweeps.forward, true, a, x, n, count, threads);
+    SweepWithBlas(sweeps.backward, false, a, x, n, count, threads);
   }
   for (int i = n - 1; i >= 0 && sweeps.pivoting == Pivoting::kAfter; --i) exchange(i);
   if (!problem.Contiguous()) {
@@ -92,21 +92,22 @@ void SolvePanel(const SubstitutionProblem& problem, int64_t first, int count) {
 }  // namespace
 
 void SubstituteWithBlas(const SubstitutionProblem& problem, ThreadPool& pool) {
-  constexpr int64_t kNarrowest = 16, kWidest = 512;
   const int64_t repeats = problem.Repeats(), columns = repeats * problem.k;
-  const int64_t runs = problem.batch / repeats, threads = AvailableThreads(pool);
-  // Each panel packs the matrix anew, so take the fewest that keep all the threads busy.
-  const int64_t shares = (threads + runs - 1) / runs;
-  const int64_t wanted = (columns + shares * kWidest - 1) / (shares * kWidest) * shares;
-  const int64_t width = std::max((columns + wanted - 1) / wanted, kNarrowest);
-  const int64_t panels = (columns + width - 1) / width;
+  const int64_t runs = problem.batch / repeats;
+  // Each panel packs the matrix anew, so panels are wide. If that leaves too few for XLA's threads,
+  // BLAS uses its own.
+  const int threads = AvailableThreads(pool);
+  const bool few = runs < threads && columns > 1;
+  const int64_t widest = kBlasPanelColumns * (few ? threads : 1);
+  const int64_t panels = (columns + widest - 1) / widest, width = (columns + panels - 1) / panels;
   const double area = 1.0 * problem.n * problem.n;
-  const double cost = Nanoseconds(problem.dtype, area, area / 2 * std::min(width, columns));
+  const double cost = few ? 0 : Nanoseconds(problem.dtype, area, area / 2 * width);
   WithElement(problem.dtype, [&]<class S>() {
     ParallelFor(pool, runs * panels, cost, [&](int64_t begin, int64_t end) {
       for (int64_t item = begin; item < end; ++item) {
         const int64_t first = item % panels * width;
-        SolvePanel<S>(problem, item / panels * columns + first, std::min(width, columns - first));
+        SolvePanel<S>(problem, item / panels * columns + first, std::min(width, columns - first),
+                      few ? threads : 1);
       }
     });
   });

@@ -5,7 +5,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxkernels._src import derivatives, matrices, stock
+from jaxkernels._src import derivatives, matrices, stock, workspace
 from jaxkernels._src.derivatives import minus
 from jaxkernels._src.kernel import Kernel
 from jaxkernels._src.matrices import adjoint, matmul
@@ -54,7 +54,7 @@ def _solve_twice(factor: Array, b: Array, *, lower: bool) -> list[Array]:
     return [trsm(factor, y, lower=lower, transpose=lower, conjugate=lower)]
 
 
-POTRF = Kernel("jaxkernels_potrf", fallback=_stock_potrf)
+POTRF = Kernel("jaxkernels_potrf", fallback=_stock_potrf, cuda_workspace=workspace.one_matrix)
 POTRS = Kernel("jaxkernels_potrs", fallback=_solve_twice)
 
 

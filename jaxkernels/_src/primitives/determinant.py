@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxkernels._src import derivatives, matrices
+from jaxkernels._src import derivatives, matrices, workspace
 from jaxkernels._src.kernel import Kernel
 from jaxkernels._src.matrices import indices, keep, matmul
 from jaxkernels._src.primitives.lu import GETRF, getrs
@@ -23,7 +23,7 @@ def _parity(pivots: Array, dtype: Any) -> Array:
 def _sign_and_sizes(a: Array) -> tuple[Array, Array]:
     """The determinant's sign, and the moduli of the pivots."""
     lu, pivots, _ = GETRF(a)
-    diagonal = matrices.nan_unless(~jnp.isnan(a).any((-2, -1)), matrices.diagonal(lu))
+    diagonal = matrices.diagonal(lu)
     return jnp.sign(diagonal).prod(-1) * _parity(pivots, a.dtype), jnp.abs(diagonal)
 
 
@@ -36,16 +36,16 @@ def _stock_det(a: Array) -> list[Array]:
     sign, sizes = _sign_and_sizes(a)
     # Summing the exponents as integers keeps the result's error independent of its size.
     fractions, exponents = jnp.frexp(sizes)
-    log = jnp.log2(fractions).sum(-1)
+    log = jnp.log2(2 * fractions).sum(-1)
     whole = keep(jnp.isfinite(log), jnp.round(log))
     size = jnp.ldexp(
-        jnp.exp2(log - whole), exponents.sum(-1, dtype=jnp.int32) + whole.astype(jnp.int32)
+        jnp.exp2(log - whole), (exponents - 1).sum(-1, dtype=jnp.int32) + whole.astype(jnp.int32)
     )
     return [sign * size.astype(a.dtype)]
 
 
-DET = Kernel("jaxkernels_det", fallback=_stock_det)
-SLOGDET = Kernel("jaxkernels_slogdet", fallback=_stock_slogdet)
+DET = Kernel("jaxkernels_det", fallback=_stock_det, cuda_workspace=workspace.one_matrix)
+SLOGDET = Kernel("jaxkernels_slogdet", fallback=_stock_slogdet, cuda_workspace=workspace.one_matrix)
 
 
 def _trace_of_product(a: Array, b: Array) -> Array:

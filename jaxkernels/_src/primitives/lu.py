@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxkernels._src import derivatives, matrices, stock
+from jaxkernels._src import derivatives, matrices, stock, workspace
 from jaxkernels._src.derivatives import minus
 from jaxkernels._src.kernel import Kernel
 from jaxkernels._src.matrices import apply_op, matmul, take_rows, tril, triu, unit_lower
@@ -14,8 +14,21 @@ from jaxkernels._src.primitives.triangular import trsm
 from jaxkernels._src.problem import Dim
 
 
+def _guarded_stock_lu(a: Array) -> tuple[Array, Array]:
+    """On a GPU stock LU can lose a NaN, and it squares complex entries, which may overflow."""
+    if jnp.iscomplexobj(a):
+        # Scaling a column changes neither the pivots nor L.
+        largest = jnp.maximum(abs(a.real), abs(a.imag)).max(-2, keepdims=True, initial=0)
+        scale = matrices.power_of_two_below(largest)
+        lu, pivots, _ = lax.linalg.lu(matrices.times_real(a, 1 / scale))
+        lu = matrices.times_real(lu, jnp.where(matrices.diagonal_offsets(a) < 0, 1, scale))
+    else:
+        lu, pivots, _ = lax.linalg.lu(a)
+    return matrices.nan_unless(~jnp.isnan(a).any((-2, -1)), lu), pivots
+
+
 def _stock_getrf(a: Array) -> list[Array]:
-    lu, pivots, _ = lax.linalg.lu(a)
+    lu, pivots = _guarded_stock_lu(a)
     k = pivots.shape[-1]
     beyond = jnp.asarray(k + 1, jnp.int32)
     zero = matrices.diagonal(lu[..., :k, :k]) == 0
@@ -45,6 +58,7 @@ GETRF = Kernel(
     "jaxkernels_getrf",
     fallback=_stock_getrf,
     sizes=lambda sizes: {"k": jax.core.min_dim(sizes["m"], sizes["n"])},
+    cuda_workspace=workspace.one_matrix,
 )
 PIVOTS_TO_PERMUTATION = Kernel(
     "jaxkernels_lu_pivots_to_permutation",
