@@ -94,7 +94,9 @@ def emit(
         )
 
     extra = None
-    if static and batch_shape:
+    # A module exported for one device may later run on several, and has no copies for them.
+    shares = any(aval.shape[: len(batch_shape)] != batch_shape for aval in avals_in)
+    if static and batch_shape and not (shares and partitions == 1 and jax_compat.is_exporting(ctx)):
         extra = {
             "mhlo.frontend_attributes": mlir.ir_attribute(
                 {"num_batch_dims": str(len(batch_shape))}

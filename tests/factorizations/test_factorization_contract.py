@@ -6,6 +6,7 @@ from jax.sharding import AxisType
 
 import jaxkernels
 from jaxkernels import linalg
+from jaxkernels._src import custom_call
 from support import assert_trees_close, normal, positive_definite, seeded, well_conditioned
 from support.contract import (
     COLLECTIVES,
@@ -135,3 +136,21 @@ def test_hessian_of_det_at_a_singular_matrix_is_right_or_not_finite():
     assert jax.hessian(linalg.det)(np.diag([0.0, 2, 3]))[0, 0, 1, 1] == 3
     entry = jax.hessian(linalg.det)(np.diag([0.0, 2, 3, 4]))[0, 0, 1, 1]
     assert entry == 12 or not np.isfinite(entry)
+
+
+def test_workspace_leaves_a_sharded_batch_sharded(monkeypatch):
+    """Only CUDA asks for workspace, but Host accepts it, and here has several devices."""
+    emit = custom_call.emit
+    monkeypatch.setattr(custom_call, "emit", lambda *args: emit(*args[:-1], 1000))
+    a, mesh = well_conditioned(seeded("workspace"), (8, 9, 9), "float64"), mesh_of(AxisType.Auto)
+    placed = shard(mesh, a, "batch")
+    assert "u8[1,1000]" in linalg.inv.lower(placed).compile().as_text()
+    assert_trees_close(run_without_collectives(linalg.inv, placed), np.linalg.inv(a), 1e-12)
+
+
+def test_module_exported_for_one_device_is_right_on_several():
+    rng, mesh = seeded("one device"), mesh_of(AxisType.Auto)
+    a, b = well_conditioned(rng, (5, 5), "float64"), normal(rng, (8, 5, 1), "float64")
+    exported = jaxkernels.export.export(linalg.solve, platforms=["cpu"])(a, b)
+    x = jax.jit(exported.call)(shard(mesh, a), shard(mesh, b, "batch"))
+    assert_trees_close(x, np.linalg.solve(a, b), 1e-12)

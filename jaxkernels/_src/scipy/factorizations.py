@@ -194,8 +194,8 @@ def _solve_triangular(
     a: ArrayLike, b: ArrayLike, trans: int | str, lower: bool, unit: bool
 ) -> Array:
     flags = _op_flags("solve_triangular", trans)
-    solver = functools.partial(trsm, lower=lower, unit_diagonal=unit, **flags)
-    return _solve_with(solver, "solve_triangular", "a", a, b)
+    flags |= {"lower": lower, "unit_diagonal": unit}
+    return _solve_with(lambda a, b: trsm(a, b, **flags), "solve_triangular", "a", a, b)
 
 
 def solve_triangular(
