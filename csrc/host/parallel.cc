@@ -13,6 +13,7 @@
 #include <thread>
 
 #include "host/float_mode.h"
+#include "host/placement.h"
 #include "host/tuning.h"
 
 namespace jaxkernels {
@@ -25,6 +26,12 @@ class SharedLoop {
   SharedLoop(int64_t count, int64_t least_chunk, int threads,
              void (*run)(const void*, int64_t, int64_t), const void* body)
       : count_(count), least_chunk_(least_chunk), threads_(threads), run_(run), body_(body) {}
+
+  void Help() {
+    if (next_.load() >= count_) return;
+    LeaveCore(callers_core_);
+    Work();
+  }
 
   void Work() {
     const FloatMode mode(/*flush=*/true);
@@ -63,7 +70,7 @@ class SharedLoop {
   }
 
   const int64_t count_, least_chunk_;
-  const int threads_;
+  const int threads_, callers_core_ = CurrentCore();
   void (*const run_)(const void*, int64_t, int64_t);
   const void* const body_;  // Dangles after Finish, when no chunk is left to claim.
   std::atomic<int64_t> next_ = 0, done_ = 0;
@@ -93,13 +100,14 @@ void ParallelFor(ThreadPool& pool, int64_t count, double nanoseconds_each,
   const auto help = [](void* argument) {
     const std::unique_ptr<std::shared_ptr<SharedLoop>> owner(
         static_cast<std::shared_ptr<SharedLoop>*>(argument));
-    (*owner)->Work();
+    (*owner)->Help();
   };
   try {
     for (int i = 1; i < threads; ++i) pool.Schedule(help, new std::shared_ptr<SharedLoop>(loop));
   } catch (const std::bad_alloc&) {
     // Helpers are optional, and those already scheduled use `body`: carry on.
   }
+  std::this_thread::yield();  // A helper queued on this core must run before it can leave.
   loop->Work();
   loop->Finish();
 }
