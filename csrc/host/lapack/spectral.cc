@@ -1,0 +1,199 @@
+#include "algorithms/cholesky.h"
+#include "algorithms/scaling.h"
+#include "host/decompositions.h"
+#include "host/lapack/layout.h"
+#include "host/lapack/openblas.h"
+#include "host/lapack/threads.h"
+#include "host/lapack/workspace.h"
+#include "host/scratch.h"
+#include "registry/dispatch.h"
+
+namespace jaxkernels {
+namespace {
+
+// Scales finite entries so that the largest is near 1, and returns the factor that undoes it.
+// LAPACK scales only as far as it must with subnormals, which are flushed here.
+template <class S>
+ScalarOf<S> Normalize(S* a, int64_t count) {
+  using Real = ScalarOf<S>;
+  constexpr int kChains = 8;
+  Real chains[kChains] = {};
+  for (int64_t i = 0; i < count; i += kChains) {
+    for (int j = 0; j < kChains; ++j) {
+      chains[j] = Max(chains[j], AbsMax(a[std::min(i + j, count - 1)]));
+    }
+  }
+  const Real unit = PowerOfTwoBelow(*std::max_element(chains, chains + kChains));
+  const Real scale = InversePowerOfTwo(unit);
+  for (int64_t i = 0; i < count; ++i) a[i] = a[i] * scale;
+  return unit;
+}
+
+// Writes the lower triangle of the Hermitian matrix by columns, and zeros above it.
+template <class S>
+void CopyHermitian(const EighProblem& problem, ThreadPool& pool, S* to, const S* from) {
+  const int64_t n = problem.n;
+  ForEachBand(pool, n, n, [&](int64_t first, int64_t stop) {
+    if (problem.lower || problem.symmetrize) {
+      TransposeBlock(to + first * n + first, n, from + first * n + first, n, n - first,
+                     stop - first, sizeof(S));
+    }
+    for (int64_t j = first; j < stop; ++j) {
+      S* const column = to + j * n;
+      const S* const row = from + j * n;
+      if (problem.symmetrize) {
+        for (int64_t i = j + 1; i < n; ++i) column[i] = HermitianMean(column[i], row[i]);
+      } else if (!problem.lower) {
+        for (int64_t i = j + 1; i < n; ++i) column[i] = Conj(row[i]);
+      }
+      column[j] = FromParts<S>(Re(row[j]));
+      std::fill_n(column, j, S{});
+    }
+  });
+}
+
+// Returns whether LAPACK converged. The vectors overwrite `a`.
+template <class S>
+bool Syevd(S* a, int n, bool with_vectors, ScalarOf<S>* values, int threads) {
+  const double squares = with_vectors ? 2.0 * n * n : 0;
+  const int real_size = CheckedWorkspace(squares + 6.0 * n + 1), integer_size = 5 * n + 3;
+  const Scratch<ScalarOf<S>> reals(kIsComplex<S> ? real_size : 0);
+  const Scratch<lapack_int> integers(integer_size);
+  const char job = with_vectors ? 'V' : 'N';
+  const auto routine = [&](S* work, int size) {
+    constexpr auto kRoutine = RoutineFor<S>(scipy_LAPACKE_ssyevd_work, scipy_LAPACKE_dsyevd_work,
+                                            scipy_LAPACKE_cheevd_work, scipy_LAPACKE_zheevd_work);
+    if constexpr (kIsComplex<S>) {
+      return kRoutine(LAPACK_COL_MAJOR, job, 'L', n, a, n, values, work, size, reals.data(),
+                      real_size, integers.data(), integer_size);
+    } else {
+      return kRoutine(LAPACK_COL_MAJOR, job, 'L', n, a, n, values, work, size, integers.data(),
+                      integer_size);
+    }
+  };
+  const BlasLease lease(threads);
+  // The answer to the query leaves no room to transform the vectors back by blocks.
+  const int size = CheckedWorkspace(QueryWorkspace<S>(routine) + 64.0 * (n + 65));
+  return routine(Scratch<S>(size).data(), size) == 0;
+}
+
+template <class S>
+int32_t Eigh(const EighProblem& problem, ThreadPool& pool, int64_t member, int threads) {
+  const int64_t n = problem.n, area = n * n, vector_area = problem.with_vectors ? area : 0;
+  auto* const values = static_cast<ScalarOf<S>*>(problem.values) + member * n;
+  S* const vectors = static_cast<S*>(problem.vectors) + member * vector_area;
+  const auto fail = [&](int32_t status) {
+    std::fill_n(values, n, NAN);
+    std::fill_n(vectors, vector_area, AllNaN<S>());
+    return status;
+  };
+  const Scratch<S> a(area);
+  CopyHermitian(problem, pool, a.data(), static_cast<const S*>(problem.a) + member * area);
+  if (!IsFinite(FindExtreme(a.data(), area))) return fail(kStatusNonFinite);
+  const ScalarOf<S> unit = Normalize(a.data(), area);
+  if (!Syevd(a.data(), n, problem.with_vectors, values, threads)) return fail(kStatusUnconverged);
+  for (int64_t i = 0; i < n; ++i) values[i] *= unit;
+  if (problem.with_vectors) Transpose(pool, vectors, a.data(), n, n);
+  return 0;
+}
+
+// For a matrix with m >= n, all by columns. Returns whether LAPACK converged.
+template <class S>
+bool Gesdd(S* a, int m, int n, int u_columns, ScalarOf<S>* values, S* u, S* vh, int threads) {
+  const char job = u_columns == 0 ? 'N' : u_columns == n ? 'S' : 'A';
+  const double squares = job == 'N' ? 0 : n * std::max(5.0 * n, kIsComplex<S> ? 2.0 * (m + n) : 0);
+  const int real_size = CheckedWorkspace(squares + 7.0 * n);
+  const Scratch<ScalarOf<S>> reals(kIsComplex<S> ? real_size : 0);
+  const Scratch<lapack_int> integers(size_t{8} * n);
+  const auto routine = [&](S* work, int size) {
+    if constexpr (kIsComplex<S>) {
+      return JK_LAPACK(S, gesdd)(LAPACK_COL_MAJOR, job, m, n, a, m, values, u, m, vh, n, work, size,
+                                 reals.data(), integers.data());
+    } else {
+      return JK_LAPACK(S, gesdd)(LAPACK_COL_MAJOR, job, m, n, a, m, values, u, m, vh, n, work, size,
+                                 integers.data());
+    }
+  };
+  const BlasLease lease(threads);
+  const int size = QueryWorkspace<S>(routine);
+  return routine(Scratch<S>(size).data(), size) == 0;
+}
+
+template <class S>
+void FillIdentity(S* a, int64_t rows, int64_t columns) {
+  std::fill_n(a, rows * columns, S{});
+  for (int64_t i = 0; i < std::min(rows, columns); ++i) a[i * columns + i] = FromParts<S>(1);
+}
+
+template <class S>
+int32_t Svd(const SvdProblem& problem, ThreadPool& pool, int64_t member, int threads) {
+  const int64_t m = problem.m, n = problem.n, k = std::min(m, n);
+  const int64_t p = problem.u_columns, q = problem.vh_rows;
+  const S* const given = static_cast<const S*>(problem.a) + member * m * n;
+  auto* const values = static_cast<ScalarOf<S>*>(problem.values) + member * k;
+  S* const u = static_cast<S*>(problem.u) + member * m * p;
+  S* const vh = static_cast<S*>(problem.vh) + member * q * n;
+  const auto fail = [&](int32_t status) {
+    std::fill_n(values, k, NAN);
+    std::fill_n(u, m * p, AllNaN<S>());
+    std::fill_n(vh, q * n, AllNaN<S>());
+    return status;
+  };
+  if (k == 0) {
+    FillIdentity(u, m, p);
+    FillIdentity(vh, q, n);
+    return 0;
+  }
+  if (!IsFinite(FindExtreme(given, m * n))) return fail(kStatusNonFinite);
+
+  // LAPACK is faster on tall matrices. Read by columns, a wide one is its own tall transpose, whose
+  // factors are those wanted, exchanged.
+  const bool tall = m > n;
+  const Scratch<S> a(m * n), u_by_columns(tall ? m * p : 0), vh_by_columns(tall ? q * n : 0);
+  if (tall) {
+    Transpose(pool, a.data(), given, m, n);
+  } else {
+    std::copy_n(given, m * n, a.data());
+  }
+  const ScalarOf<S> unit = Normalize(a.data(), m * n);
+  const bool converged =
+      tall ? Gesdd(a.data(), m, n, p, values, u_by_columns.data(), vh_by_columns.data(), threads)
+           : Gesdd(a.data(), n, m, q, values, vh, u, threads);
+  if (!converged) return fail(kStatusUnconverged);
+  for (int64_t i = 0; i < k; ++i) values[i] *= unit;
+  if (tall && p > 0) {
+    Transpose(pool, u, u_by_columns.data(), p, m);
+    Transpose(pool, vh, vh_by_columns.data(), n, q);
+  }
+  return 0;
+}
+
+}  // namespace
+
+void EighWithLapack(const EighProblem& problem, ThreadPool& pool) {
+  const double area = 1.0 * problem.n * problem.n;
+  const double cost = Nanoseconds(problem.dtype, 200 * area, 4 * area * problem.n);
+  WithElement(problem.dtype, [&]<class S>() {
+    ForEachLapackShare(pool, problem.batch, problem.n, cost,
+                       [&](int64_t begin, int64_t end, int threads) {
+                         for (int64_t i = begin; i < end; ++i) {
+                           problem.status[i] = Eigh<S>(problem, pool, i, threads);
+                         }
+                       });
+  });
+}
+
+void SvdWithLapack(const SvdProblem& problem, ThreadPool& pool) {
+  const double area = 1.0 * problem.m * problem.n, k = std::min(problem.m, problem.n);
+  const double cost = Nanoseconds(problem.dtype, 8 * area + 400 * k * k, 8 * area * k);
+  WithElement(problem.dtype, [&]<class S>() {
+    ForEachLapackShare(pool, problem.batch, std::sqrt(area), cost,
+                       [&](int64_t begin, int64_t end, int threads) {
+                         for (int64_t i = begin; i < end; ++i) {
+                           problem.status[i] = Svd<S>(problem, pool, i, threads);
+                         }
+                       });
+  });
+}
+
+}  // namespace jaxkernels
