@@ -17,7 +17,7 @@ void RunQr(const QrProblem& problem, ThreadPool& pool) {
   const int order = OrderOfArea(problem.m, std::max(problem.n, problem.q_columns));
   const auto lanes = ChooseLanes(kQrCrossovers, problem.dtype, problem.batch, order);
   if (!lanes || problem.k == 0) return QrWithLapack(problem, pool);
-  QrWithLapack(problem, pool);  // LANES QrInLanes
+  WithIsa(*lanes, [&]<Isa kIsa>() { QrInLanes<kIsa>(problem, pool); });
 }
 
 void RunGeqrf(const Call& call) {
@@ -53,7 +53,7 @@ void RunOrmqr(const Call& call) {
   const int order = OrderOfArea(problem.m, std::max(problem.k, std::min(vectors, kPanelColumns)));
   const auto lanes = ChooseLanes(kQrCrossovers, call.dtype, call.batch, order);
   if (!lanes || problem.k == 0) return MultiplyByQWithLapack(problem, *call.threads);
-  MultiplyByQWithLapack(problem, *call.threads);  // LANES MultiplyByQInLanes
+  WithIsa(*lanes, [&]<Isa kIsa>() { MultiplyByQInLanes<kIsa>(problem, *call.threads); });
 }
 
 void RunEigh(const Call& call) {
@@ -73,7 +73,7 @@ void RunEigh(const Call& call) {
   }
   const auto lanes = ChooseLanes(kEighCrossovers, call.dtype, call.batch, problem.n);
   if (!lanes) return EighWithLapack(problem, *call.threads);
-  EighWithLapack(problem, *call.threads);  // LANES EighInLanes
+  WithIsa(*lanes, [&]<Isa kIsa>() { EighInLanes<kIsa>(problem, *call.threads); });
 }
 
 void RunSvd(const Call& call) {
@@ -92,7 +92,7 @@ void RunSvd(const Call& call) {
       OrderOfArea(std::max(problem.m, problem.vh_rows), std::max(problem.n, problem.u_columns));
   const auto lanes = ChooseLanes(kSvdCrossovers, call.dtype, call.batch, order);
   if (!lanes || call.Size('k') == 0) return SvdWithLapack(problem, *call.threads);
-  SvdWithLapack(problem, *call.threads);  // LANES SvdInLanes
+  WithIsa(*lanes, [&]<Isa kIsa>() { SvdInLanes<kIsa>(problem, *call.threads); });
 }
 
 const Registration registrations[] = {

@@ -1,0 +1,156 @@
+// Householder QR, and products with Q. Reflectors are stored as in LAPACK: column j holds the
+// entries of v below its implicit 1 in row j.
+#pragma once
+
+#include "algorithms/reflector.h"
+
+namespace jaxkernels::inline JK_ISA {
+
+// Q = H(0) H(1) ..., where H(j) = I - tau[j] v(j) v(j)^H has `rows` rows.
+template <class T>
+struct Reflectors {
+  Matrix<T> v;
+  T* tau;
+  int rows;
+};
+
+// A tile of this many columns stays in the first cache while all the reflectors pass over it.
+template <class T>
+inline constexpr int kReflectedColumns = kIsComplex<T> ? 2 : 4;
+
+// The pass that applies one reflector also forms the dot products that the next one needs.
+template <class T, int kColumns>
+JK_INLINE void ReflectTile(Reflectors<T> q, int first, int end, bool adjoint, Matrix<T> c,
+                           Fixed<kColumns> columns) {
+  const auto each = [&](auto&& body) JK_LAMBDA { For(0, columns, body); };
+  const int last = adjoint ? end - 1 : first;
+  int j = adjoint ? first : end - 1;
+  T dot[kColumns], weight[kColumns];
+  each([&](int t) JK_LAMBDA { dot[t] = c(j, t); });
+  for (int i = j + 1; i < q.rows; ++i) {
+    const T v = q.v(i, j);
+    each([&](int t) JK_LAMBDA { dot[t] = PlusProduct(dot[t], Conj(v), c(i, t)); });
+  }
+  while (true) {
+    const T tau = adjoint ? Conj(q.tau[j]) : q.tau[j];
+    each([&](int t) JK_LAMBDA {
+      weight[t] = tau * dot[t];
+      c(j, t) = c(j, t) - weight[t];
+    });
+    if (j == last) break;
+    const int next = adjoint ? j + 1 : j - 1;
+    if (adjoint) {
+      const T v = q.v(next, j);
+      each([&](int t) JK_LAMBDA { dot[t] = c(next, t) = MinusProduct(c(next, t), v, weight[t]); });
+    } else {
+      const T v = q.v(j, next);
+      each([&](int t) JK_LAMBDA { dot[t] = PlusProduct(c(next, t), Conj(v), c(j, t)); });
+    }
+    for (int i = Max(j, next) + 1; i < q.rows; ++i) {
+      const T v = q.v(i, j), next_v = q.v(i, next);
+      each([&](int t) JK_LAMBDA {
+        const T entry = MinusProduct(c(i, t), v, weight[t]);
+        c(i, t) = entry;
+        dot[t] = PlusProduct(dot[t], Conj(next_v), entry);
+      });
+    }
+    j = next;
+  }
+  for (int i = j + 1; i < q.rows; ++i) {
+    const T v = q.v(i, j);
+    each([&](int t) JK_LAMBDA { c(i, t) = MinusProduct(c(i, t), v, weight[t]); });
+  }
+}
+
+// Multiplies C on the left by the product of reflectors [first, end), or by its adjoint.
+template <class T>
+JK_OUTLINE void Reflect(const Reflectors<T>& q, int first, int end, bool adjoint,
+                        const Matrix<T>& c, int columns) {
+  constexpr int kTile = kReflectedColumns<T>;
+  if (first >= end) return;
+  for (int j = 0; j < columns; j += kTile) {
+    WithFixed<1, kTile>(Min(columns - j, kTile), [&](auto width) JK_LAMBDA {
+      ReflectTile(q, first, end, adjoint, c.From(0, j), width);
+    });
+  }
+}
+
+// Turns column j into reflector j, and returns beta, which it also leaves in place of the 1.
+template <class T>
+JK_OUTLINE RealOf<T> EliminateColumn(const Reflectors<T>& q, int j) {
+  const Reflector<T> reflector = MakeReflector(&q.v(0, j), q.v.row_stride, j, q.rows);
+  q.tau[j] = reflector.tau;
+  q.v(j, j) = FromParts<T>(reflector.beta);
+  return reflector.beta;
+}
+
+// Multiplies the columns of C from `first` on by I - tau v v^H, where v is reflector j.
+template <class T, int kRows, int kColumns>
+JK_INLINE void ReflectUnrolled(Matrix<T> v, int j, T tau, Matrix<T> c, Fixed<kRows> rows, int first,
+                               Fixed<kColumns> columns) {
+  For(first, columns, [&](int t) JK_LAMBDA {
+    T dot = c(j, t);
+    For(j + 1, rows, [&](int i) JK_LAMBDA { dot = PlusProduct(dot, Conj(v(i, j)), c(i, t)); });
+    const T weight = tau * dot;
+    c(j, t) = c(j, t) - weight;
+    For(j + 1, rows, [&](int i) JK_LAMBDA { c(i, t) = MinusProduct(c(i, t), v(i, j), weight); });
+  });
+}
+
+// Overwrites the m by n matrix with R and min(m, n) reflectors.
+template <class T, class Rows, class Columns>
+JK_INLINE void FactorQr(Matrix<T> a, Rows m, Columns n, T* tau) {
+  if constexpr (kIsFixed<Rows>) {
+    For(0, n, [&](int j) JK_LAMBDA {
+      if (j >= m) return;
+      if (!kIsComplex<T> && j == m - 1) {
+        tau[j] = T{};
+        return;
+      }
+      const Reflector<T> reflector = MakeReflector(&a(0, j), a.row_stride, j, m);
+      tau[j] = reflector.tau;
+      a(j, j) = FromParts<T>(reflector.beta);
+      ReflectUnrolled(a, j, Conj(reflector.tau), a, m, j + 1, n);
+    });
+  } else {
+    const Reflectors<T> q{a, tau, m};
+    for (int first = 0; first < n; first += kReflectedColumns<T>) {
+      const int end = Min(first + kReflectedColumns<T>, n);
+      Reflect(q, 0, Min(first, m), true, a.From(0, first), end - first);
+      for (int j = first; j < Min(end, m); ++j) {
+        EliminateColumn(q, j);
+        if (j + 1 < end) Reflect(q, j, j + 1, true, a.From(0, j + 1), end - j - 1);
+      }
+    }
+  }
+}
+
+template <class T, class Rows, class Columns>
+JK_INLINE void SetIdentity(Matrix<T> a, Rows rows, Columns columns) {
+  For(0, rows, [&](int i) JK_LAMBDA {
+    For(0, columns, [&](int j) JK_LAMBDA { a(i, j) = T{}; });
+    if (i < columns) a(i, i) = FromParts<T>(Splat<RealOf<T>>(1));
+  });
+}
+
+// Writes the first columns of the product of k reflectors to `q`, with k <= columns <= m.
+template <class T, class Rows, class Count, class Columns>
+JK_INLINE void FormQ(Matrix<T> v, T* tau, Rows m, Count k, Matrix<T> q, Columns columns) {
+  SetIdentity(q, m, columns);
+  // A reflector leaves the columns of the identity before its own as they are.
+  if constexpr (kIsFixed<Rows>) {
+    For(0, k, [&](int step) JK_LAMBDA {
+      const int j = k - 1 - step;
+      ReflectUnrolled(v, j, tau[j], q, m, j + 1, columns);
+      q(j, j) = q(j, j) - tau[j];
+      For(j + 1, m, [&](int i) JK_LAMBDA { q(i, j) = MinusProduct(T{}, v(i, j), tau[j]); });
+    });
+  } else {
+    for (int first = 0; first < columns; first += kReflectedColumns<T>) {
+      const int end = Min(first + kReflectedColumns<T>, columns);
+      Reflect(Reflectors<T>{v, tau, m}, 0, Min(end, k), false, q.From(0, first), end - first);
+    }
+  }
+}
+
+}  // namespace jaxkernels::inline JK_ISA
