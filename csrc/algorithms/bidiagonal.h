@@ -29,11 +29,20 @@ JK_INLINE BidiagonalBases<T> Bidiagonalize(Matrix<T> a, int m, int n, RealOf<T>*
   }
 }
 
-// The smaller singular value of the trailing 2 by 2.
+// The direction of the first column of B^T B - shift, for Wilkinson's shift of B B^T. The shift is
+// kept as an offset from the last d squared, since in a tight cluster it would round to that.
 template <class V>
-JK_INLINE V BidiagonalShift(const ActiveBlock<V>& block) {
-  const V f = Abs(block.bottom_d0), h = Abs(block.bottom_d1), g2 = AbsSquared(block.bottom_e);
-  return (f + f) * h / (Sqrt(AbsSquared(f + h) + g2) + Sqrt(AbsSquared(f - h) + g2));
+JK_INLINE void ShiftedFirstColumn(const ActiveBlock<V>& block, V& f, V& g) {
+  const V last = block.bottom_d1, coupling = block.bottom_e * last;
+  const auto square_above_last = [&](V d) JK_LAMBDA { return (d - last) * (d + last); };
+  const V half_gap =
+      (square_above_last(block.bottom_d0) + AbsSquared(block.bottom_e)) * Splat<V>(0.5);
+  const V root = TimesSignOf(Hypot(half_gap, coupling), half_gap);
+  f = square_above_last(block.top_d) + coupling * (coupling / (half_gap + root));
+  g = block.top_d * block.top_e;
+  const V scale = UnitScale(Max(Abs(f), Abs(g)));
+  f *= scale;
+  g *= scale;
 }
 
 // MakeRotation without its scaling. Where the squares could underflow, g is negligible.
@@ -50,11 +59,9 @@ JK_INLINE Rotation<V> ChaseRotation(V f, V g, Mask<V> active, V& length) {
 template <class V>
 JK_INLINE void ShiftedSweep(V* d, V* e, const ActiveBlock<V>& block, Mask<V> chosen,
                             Rotation<V>* lefts, Rotation<V>* rights) {
-  const V one = Splat<V>(1), shift = BidiagonalShift(block), top = Abs(block.top_d);
-  // The first column of B^T B - shift^2, scaled to the size of B.
-  const V scale = UnitScale(Max(top, shift));
-  const V top_f = (top - shift) * ((top + shift) * scale),
-          top_g = block.top_d * scale * block.top_e;
+  const V one = Splat<V>(1);
+  V top_f, top_g;
+  ShiftedFirstColumn(block, top_f, top_g);
   V f = top_f, g = top_g, index = Splat<V>(block.first), carried_cosine = one;
   for (int i = block.first; i < block.last; ++i, index += one) {
     const Mask<V> active = chosen & (index >= block.low) & (index < block.high);

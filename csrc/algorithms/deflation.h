@@ -20,7 +20,7 @@ struct ActiveBlock {
 // Zeroes the negligible entries of e before index `end`, beyond which all are zero already.
 template <class V>
 JK_INLINE ActiveBlock<V> Deflate(const V* d, V* e, int end, V floor) {
-  constexpr auto kTolerance = Limits<LaneScalar<V>>::kEpsilon / 2;
+  constexpr auto kTolerance = Limits<LaneScalar<V>>::kEpsilon;
   const V one = Splat<V>(1);
   ActiveBlock<V> block{};
   block.low = Splat<V>(end);
@@ -62,8 +62,9 @@ JK_INLINE Mask<V> IterateToDiagonal(V* d, V* e, int n, Sweep&& sweep) {
   V norm = Abs(d[n - 1]);
   for (int i = 0; i + 1 < n; ++i) norm = Max(norm, Max(Abs(d[i]), Abs(e[i])));
   for (int count = 0, end = n - 1;; ++count) {
-    // The low floor keeps small values of graded matrices accurate; the high one is still stable.
-    const V floor = norm * (count < kPatientSweepsEach * n ? kEpsilon * kEpsilon : kEpsilon);
+    // The low floor keeps the small values of a graded matrix accurate. The high one is still
+    // backward stable, and lies above the rounding errors that can sustain a cycle.
+    const V floor = norm * (kEpsilon * (count < kPatientSweepsEach * n ? kEpsilon : 8));
     const ActiveBlock<V> block = Deflate(d, e, end, floor);
     if (block.last == 0 || count == kMostSweepsEach * n) return block.high > V{};
     sweep(block);
