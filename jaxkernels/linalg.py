@@ -2,6 +2,7 @@
 
 import jax.numpy.linalg as _twin
 
+from jaxkernels._src.numpy.decompositions import eigh, eigh_ex, eigvalsh, qr, svd, svd_ex, svdvals
 from jaxkernels._src.numpy.factorizations import (
     cholesky,
     cholesky_ex,
@@ -15,6 +16,7 @@ from jaxkernels._src.numpy.factorizations import (
     tensorinv,
     tensorsolve,
 )
+from jaxkernels._src.numpy.least_squares import lstsq, matrix_rank, pinv
 from jaxkernels._src.numpy.norms import cond, matrix_norm, norm, vector_norm
 from jaxkernels._src.twins import complete as _complete
 

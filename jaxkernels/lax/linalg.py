@@ -2,6 +2,7 @@
 
 import jax.lax.linalg as _twin
 
+from jaxkernels._src.lax.decompositions import eigh, householder_product, ormqr, qr, svd
 from jaxkernels._src.lax.factorizations import (
     cholesky,
     lu,

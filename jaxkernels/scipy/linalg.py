@@ -2,6 +2,7 @@
 
 import jax.scipy.linalg as _twin
 
+from jaxkernels._src.scipy.decompositions import eigh, qr, qr_multiply, svd
 from jaxkernels._src.scipy.factorizations import (
     cho_factor,
     cho_solve,

@@ -11,6 +11,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxkernels._src.arguments import check_matrix, check_square, promote
+from jaxkernels._src.numpy.decompositions import svdvals
 from jaxkernels._src.numpy.factorizations import inv
 
 Axes = int | tuple[int, ...] | None
@@ -50,6 +51,12 @@ def vector_norm(
     return _vector_norm(x, tuple(axis) if isinstance(axis, list) else axis, keepdims, ord)
 
 
+def _singular_value_norm(x: Array, order: Order, axes: tuple[int, ...], keepdims: bool) -> Array:
+    s = svdvals(jnp.moveaxis(x, axes, (-2, -1)))
+    result = s.sum(-1) if order == "nuc" else s.max(-1, initial=0) if order == 2 else s.min(-1)
+    return jnp.expand_dims(result, axes) if keepdims else result
+
+
 @functools.partial(jax.jit, static_argnames=("ord", "axis", "keepdims"))
 def norm(x: ArrayLike, ord: Order = None, axis: Axes = None, keepdims: bool = False) -> Array:
     """A vector or matrix norm, as `jax.numpy.linalg.norm`."""
@@ -60,6 +67,9 @@ def norm(x: ArrayLike, ord: Order = None, axis: Axes = None, keepdims: bool = Fa
         return precision.narrow(_scaled(stock, x, 2, axis))
     if rank == 1 and _sums_powers(ord):
         return precision.narrow(_scaled(stock, x, float(ord), axis))
+    if rank == 2 and ord in ("nuc", 2, -2):
+        axes = axis if isinstance(axis, tuple) else (0, 1)
+        return precision.narrow(_singular_value_norm(x, ord, axes, keepdims))
     return precision.narrow(stock(x))
 
 
@@ -76,8 +86,11 @@ def cond(x: ArrayLike, p: Any = None) -> Array:
     if 0 in x.shape[-2:]:
         raise ValueError(f"cond: x must not hold empty matrices, got shape {x.shape}")
     if p in (None, 2, -2):
-        return precision.narrow(jnp.linalg.cond(x, p))
-    check_square("cond", "x", x)
-    ratio = matrix_norm(x, ord=p) * matrix_norm(inv(x), ord=p)
+        s = svdvals(x)
+        largest, smallest = s[..., 0], s[..., -1]
+        ratio = smallest / largest if p == -2 else largest / smallest
+    else:
+        check_square("cond", "x", x)
+        ratio = matrix_norm(x, ord=p) * matrix_norm(inv(x), ord=p)
     singular = jnp.isnan(ratio) & ~jnp.isnan(x).any((-2, -1))
     return precision.narrow(jnp.where(singular, jnp.inf, ratio))

@@ -1,0 +1,100 @@
+"""The pseudoinverse and least squares from an SVD, with derivatives that do not go through it.
+
+Singular vectors have no derivative where values repeat, but these functions do.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxkernels._src.matrices import adjoint, keep, matmul
+from jaxkernels._src.scaling import magnitude, times
+
+
+class Truncation(NamedTuple):
+    """A thin SVD whose values are split into those that are inverted and those that are dropped."""
+
+    u: Array
+    vh: Array
+    reciprocals: Array  # Zero for a dropped value.
+    dropped: Array  # Zero for an inverted value.
+
+
+def truncate(u: Array, s: Array, vh: Array, inverted: Array) -> Truncation:
+    u, s, vh = lax.stop_gradient((u, s, vh))
+    return Truncation(u, vh, keep(inverted, 1 / jnp.where(inverted, s, 1)), keep(~inverted, s))
+
+
+@jax.custom_jvp
+def pseudoinverse(a: Array, svd: Truncation) -> Array:
+    """Given the SVD of `a`. The derivative holds the number of inverted values fixed."""
+    return matmul(times(adjoint(svd.vh), svd.reciprocals[..., None, :]), adjoint(svd.u))
+
+
+def _constant_rank_tangent(a: Array, p: Array, da: Array) -> Array:
+    """Golub and Pereyra's formula, ordered so that no product has the longer side twice."""
+    if a.shape[-2] < a.shape[-1]:
+        return adjoint(_constant_rank_tangent(adjoint(a), adjoint(p), adjoint(da)))
+    inner = matmul(p, da)
+    outside = adjoint(da) - matmul(matmul(adjoint(da), a), p)
+    unseen = adjoint(inner) - matmul(matmul(p, a), adjoint(inner))
+    return matmul(unseen - inner, p) + matmul(matmul(p, adjoint(p)), outside)
+
+
+def _with_dropped_values(a: Array, p: Array, svd: Truncation, tangent: Array) -> Array:
+    """Corrects that formula for dropped values that are not zero.
+
+    With E = A - A P A, the true tangent Z solves Z - P Z^H E^H - E^H Z^H P = `tangent`.
+    """
+
+    def operator(z: Array) -> Array:
+        eh, zh = adjoint(a - matmul(a, matmul(p, a))), adjoint(z)
+        return z - matmul(matmul(p, zh), eh) - matmul(matmul(eh, zh), p)
+
+    def solve(_: Any, z: Array) -> Array:
+        # Between the singular vectors, it couples only entries [i, j] and [j, i].
+        ratios = svd.reciprocals[..., None] * svd.dropped[..., None, :]
+        ratios += ratios.mT
+        inner = matmul(matmul(svd.vh, z), svd.u)
+        change = times(adjoint(inner) + times(inner, ratios), ratios / (1 - ratios * ratios))
+        return z + matmul(matmul(adjoint(svd.vh), change), adjoint(svd.u))
+
+    return lax.custom_linear_solve(
+        operator, tangent, solve, transpose_solve=lambda _, z: solve(_, z.conj()).conj()
+    )
+
+
+@pseudoinverse.defjvp
+def _pseudoinverse_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+    a, svd = primals
+    p = pseudoinverse(a, svd)
+    scale = magnitude(a)
+    shrink = 1 / scale
+    a, unit_p = times(a, shrink), times(p, scale)
+    tangent = _constant_rank_tangent(a, unit_p, times(tangents[0], shrink))
+    return p, times(_with_dropped_values(a, unit_p, svd, tangent), shrink)
+
+
+@jax.custom_jvp
+def _apply(p: Array, svd: Truncation, b: Array) -> Array:
+    """p b, one factor at a time, which is backward stable. Only derivatives use `p` itself."""
+    return matmul(adjoint(svd.vh), times(matmul(adjoint(svd.u), b), svd.reciprocals[..., None]))
+
+
+@_apply.defjvp
+def _apply_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+    (p, svd, b), (dp, _, db) = primals, tangents
+    return _apply(p, svd, b), matmul(dp, b) + matmul(p, db)
+
+
+def least_squares(a: Array, svd: Truncation, b: Array) -> Array:
+    """`pseudoinverse(a, svd) @ b`."""
+    # The gradient for P is of the size of b times that of x, so find it for a of size 1.
+    scale = magnitude(a)
+    shrink = 1 / scale
+    unit = svd._replace(
+        reciprocals=svd.reciprocals * scale[..., 0], dropped=svd.dropped * shrink[..., 0]
+    )
+    return _apply(pseudoinverse(times(a, shrink), unit), unit, times(b, shrink))
