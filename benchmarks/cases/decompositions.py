@@ -1,0 +1,74 @@
+"""Reduced QR, Hermitian eigenproblems and the thin SVD, each with its vectors."""
+
+from typing import Any
+
+import numpy as np
+from jax import Array
+
+from benchmarks.operation import Draw, Family, Operation, general, relative
+
+FAMILY = Family("decompositions", cpu=(20, 8, 4, 1.5), gpu=(40, 12, 10, 10))
+
+
+def _hermitian(draw: Draw, shape: tuple[int, ...]) -> tuple[Array]:
+    a = draw(shape)
+    return (a + a.mT.conj(),)
+
+
+def _orthogonality(q: np.ndarray) -> float:
+    return relative(q.mT.conj() @ q - np.eye(q.shape[-1]))
+
+
+def _worst(*errors: float) -> float:
+    return float(np.max(errors))  # Unlike the built-in, it keeps a NaN.
+
+
+def _qr_error(result: Any, a: np.ndarray) -> float:
+    q, r = result
+    return _worst(relative(q @ np.triu(r) - a, a), _orthogonality(q))
+
+
+def _eigh_error(result: Any, a: np.ndarray) -> float:
+    w, v = result
+    return _worst(relative(a @ v - v * np.sort(w)[..., None, :], a), _orthogonality(v))
+
+
+def _svd_error(result: Any, a: np.ndarray) -> float:
+    u, s, vh = result
+    descending = np.sort(np.abs(s))[..., None, ::-1]
+    return _worst(relative((u * descending) @ vh - a, a), _orthogonality(u), _orthogonality(vh.mT))
+
+
+OPERATIONS = [
+    Operation(
+        "qr",
+        FAMILY,
+        lambda m, a: m.linalg.qr(a),
+        general,
+        _qr_error,
+        numpy=lambda np, a: np.linalg.qr(a),
+        torch=lambda torch, a: torch.linalg.qr(a),
+        rectangular=True,
+        gpu_loops_above=32,
+    ),
+    Operation(
+        "eigh",
+        FAMILY,
+        lambda m, a: m.linalg.eigh(a),
+        _hermitian,
+        _eigh_error,
+        numpy=lambda np, a: np.linalg.eigh(a),
+        torch=lambda torch, a: torch.linalg.eigh(a),
+    ),
+    Operation(
+        "svd",
+        FAMILY,
+        lambda m, a: m.linalg.svd(a, full_matrices=False),
+        general,
+        _svd_error,
+        numpy=lambda np, a: np.linalg.svd(a, full_matrices=False),
+        torch=lambda torch, a: torch.linalg.svd(a, full_matrices=False),
+        rectangular=True,
+        gpu_loops_above=32,
+    ),
+]
