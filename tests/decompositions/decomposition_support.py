@@ -56,13 +56,13 @@ def hard_matrices(shape, dtype):
 
 
 def hard_batch(matrices, dtype):
-    batch, _ = families.at_every_scale(matrices, dtype)
-    # The largest shapes take each family at one scale, in turn.
-    return batch[np.arange(0, 4 * len(matrices), 4) % len(batch)] if _large(batch) else batch
-
-
-def _large(batch):
-    return batch[0].size > 5000 and not support.EMULATING
+    batch = np.ascontiguousarray(families.at_every_scale(matrices, dtype)[0])
+    parts = batch.view(batch.real.dtype)
+    parts[np.abs(parts) < np.finfo(dtype).tiny] = 0  # Kernels may or may not flush subnormals.
+    if batch[0].size > 5000 and not support.EMULATING:  # Each family at one scale, in turn.
+        count = len(matrices)
+        return batch[np.arange(count) % 3 * count + np.arange(count)]
+    return batch
 
 
 def hermitian(a):
