@@ -18,7 +18,9 @@ def guarded(decompose: Callable[[Array], Sequence[Array]], a: Array) -> list[Arr
     values, *vectors = decompose(
         scaling.times(matrices.keep(finite[..., None, None], a), 1 / scale)
     )
-    converged = ~jnp.isnan(values).any(-1)
+    converged = jnp.isfinite(values).all(-1)
+    for x in vectors:
+        converged &= matrices.all_finite(x)
     status = jnp.where(converged, jnp.int32(0), jnp.int32(matrices.STATUS_UNCONVERGED))
     return [
         *(matrices.nan_unless(finite & converged, x) for x in (values * scale[..., 0], *vectors)),

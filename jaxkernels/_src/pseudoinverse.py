@@ -9,8 +9,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxkernels._src.linear_maps import solve_self_adjoint
 from jaxkernels._src.matrices import adjoint, keep, matmul
-from jaxkernels._src.scaling import magnitude, times
+from jaxkernels._src.scaling import magnitude, over, times
 
 
 class Truncation(NamedTuple):
@@ -18,19 +19,19 @@ class Truncation(NamedTuple):
 
     u: Array
     vh: Array
-    reciprocals: Array  # Zero for a dropped value.
+    divisors: Array  # Infinite for a dropped value.
     dropped: Array  # Zero for an inverted value.
 
 
 def truncate(u: Array, s: Array, vh: Array, inverted: Array) -> Truncation:
     u, s, vh = lax.stop_gradient((u, s, vh))
-    return Truncation(u, vh, keep(inverted, 1 / jnp.where(inverted, s, 1)), keep(~inverted, s))
+    return Truncation(u, vh, jnp.where(inverted, s, jnp.inf), keep(~inverted, s))
 
 
 @jax.custom_jvp
 def pseudoinverse(a: Array, svd: Truncation) -> Array:
     """Given the SVD of `a`. The derivative holds the number of inverted values fixed."""
-    return matmul(times(adjoint(svd.vh), svd.reciprocals[..., None, :]), adjoint(svd.u))
+    return matmul(over(adjoint(svd.vh), svd.divisors[..., None, :]), adjoint(svd.u))
 
 
 def _constant_rank_tangent(a: Array, p: Array, da: Array) -> Array:
@@ -53,17 +54,15 @@ def _with_dropped_values(a: Array, p: Array, svd: Truncation, tangent: Array) ->
         eh, zh = adjoint(a - matmul(a, matmul(p, a))), adjoint(z)
         return z - matmul(matmul(p, zh), eh) - matmul(matmul(eh, zh), p)
 
-    def solve(_: Any, z: Array) -> Array:
+    def solve(z: Array) -> Array:
         # Between the singular vectors, it couples only entries [i, j] and [j, i].
-        ratios = svd.reciprocals[..., None] * svd.dropped[..., None, :]
+        ratios = svd.dropped[..., None, :] / svd.divisors[..., None]
         ratios += ratios.mT
         inner = matmul(matmul(svd.vh, z), svd.u)
         change = times(adjoint(inner) + times(inner, ratios), ratios / (1 - ratios * ratios))
         return z + matmul(matmul(adjoint(svd.vh), change), adjoint(svd.u))
 
-    return lax.custom_linear_solve(
-        operator, tangent, solve, transpose_solve=lambda _, z: solve(_, z.conj()).conj()
-    )
+    return solve_self_adjoint(operator, solve, tangent)
 
 
 @pseudoinverse.defjvp
@@ -80,7 +79,7 @@ def _pseudoinverse_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
 @jax.custom_jvp
 def _apply(p: Array, svd: Truncation, b: Array) -> Array:
     """p b, one factor at a time, which is backward stable. Only derivatives use `p` itself."""
-    return matmul(adjoint(svd.vh), times(matmul(adjoint(svd.u), b), svd.reciprocals[..., None]))
+    return matmul(adjoint(svd.vh), over(matmul(adjoint(svd.u), b), svd.divisors[..., None]))
 
 
 @_apply.defjvp
@@ -91,10 +90,9 @@ def _apply_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
 
 def least_squares(a: Array, svd: Truncation, b: Array) -> Array:
     """`pseudoinverse(a, svd) @ b`."""
-    # The gradient for P is of the size of b times that of x, so find it for a of size 1.
-    scale = magnitude(a)
-    shrink = 1 / scale
+    # Scaling both sides to make `a` of size 1 keeps the tangent of its pseudoinverse in range.
+    shrink = 1 / magnitude(a)
     unit = svd._replace(
-        reciprocals=svd.reciprocals * scale[..., 0], dropped=svd.dropped * shrink[..., 0]
+        divisors=svd.divisors * shrink[..., 0], dropped=svd.dropped * shrink[..., 0]
     )
     return _apply(pseudoinverse(times(a, shrink), unit), unit, times(b, shrink))

@@ -21,3 +21,8 @@ def magnitude(a: Array) -> Array:
 def times(a: Array, factor: Array) -> Array:
     """`a` times a real factor."""
     return lax.complex(a.real * factor, a.imag * factor) if jnp.iscomplexobj(a) else a * factor
+
+
+def over(a: Array, divisor: Array) -> Array:
+    """`a` over a real divisor, which complex division would square."""
+    return lax.complex(a.real / divisor, a.imag / divisor) if jnp.iscomplexobj(a) else a / divisor

@@ -211,6 +211,11 @@ def test_lstsq_is_backward_stable():
     assert_solves(a, np.asarray(linalg.lstsq(a, a @ B)[0]), a @ B)
 
 
+def test_lstsq_where_reciprocals_are_subnormal():
+    a, b = np.float32([[1e38, 0], [5e37, 1e38]]), np.float32([1e38, 5e37])
+    np.testing.assert_allclose(linalg.lstsq(a, b)[0], [1, 0], atol=1e-6)
+
+
 def test_numpy_resid():
     for a in TALL[0].real, LOW_RANK[0]:
         residuals = linalg.lstsq(a, B, 1e-10, numpy_resid=True)[1]

@@ -32,19 +32,28 @@ def check_first_order(fn, *points):
         np.testing.assert_allclose((backward * t).real.sum(), slope, rtol=1e-6, atol=1e-8)
 
 
-def check_second_order(fn, *points):
-    """Reverse over reverse agrees with differences of the gradient."""
+def check_second_order(fn, *points, every_mode=False):
+    """Reverse over reverse, or all four orders of the modes, agree with differences."""
     t = normal(seeded("tangent"), points[0].shape, points[0].dtype)
 
-    def slope(a):
-        value, gradient = jax.value_and_grad(loss(fn))(a)
-        return (gradient * t).real.sum(), value
+    def forward(fn):
+        return lambda a: jax.jvp(fn, (a,), (t,))[1]
 
-    program = jax.jit(jax.value_and_grad(slope, has_aux=True))
+    def reverse(fn):
+        return lambda a: (jax.grad(fn)(a) * t).real.sum()
+
+    modes = (reverse, forward) if every_mode else (reverse,)
+
+    @jax.jit
+    def program(a):
+        second = [outer(inner(loss(fn)))(a) for outer in modes for inner in modes]
+        return (loss(fn)(a), reverse(loss(fn))(a)), second
+
     for a in points:
-        (first, _), second = to_numpy(program(a))
-        expected = difference(lambda a: program(a)[0], a, t)
-        np.testing.assert_allclose([(second * t).real.sum(), first], expected, rtol=1e-5)
+        (_, first), second = to_numpy(program(a))
+        slope, curvature = difference(lambda a: program(a)[0], a, t)
+        np.testing.assert_allclose(first, slope, rtol=1e-6)
+        np.testing.assert_allclose(second, curvature, rtol=1e-5, equal_nan=False)
 
 
 def projector(v):
@@ -59,7 +68,7 @@ def test_one_eigenvector_while_other_values_repeat(dtype):
 
     values = [0, 0, 1, 1, 3.0]
     rotated = families.with_spectrum(seeded(), values, dtype)
-    check_first_order(last, np.diag(values).astype(dtype), rotated)
+    check_second_order(last, np.diag(values).astype(dtype), rotated, every_mode=True)
 
 
 @pytest.mark.parametrize(("shape", "dtype"), [((7, 5), "float64"), ((5, 7), "complex128")])
@@ -70,14 +79,15 @@ def test_one_singular_pair_while_other_values_repeat_or_vanish(shape, dtype):
 
     values = [3.0, 1, 1, 0, 0]
     diagonal = np.eye(shape[0], 5) * values @ np.eye(5, shape[1], dtype=dtype)
-    check_first_order(first, diagonal, with_values(values, shape, dtype))
+    check_second_order(first, diagonal, with_values(values, shape, dtype), every_mode=True)
 
 
 @pytest.mark.parametrize("shape", [(3, 3), (5, 3), (2, 3)])
 def test_a_unique_null_vector(shape):
     diagonal = np.eye(*shape) * [1, 1, 0]
     rotated = with_values([2.0, 1], shape)
-    check_first_order(lambda a: projector(linalg.svd(a).Vh[-1]), diagonal, rotated)
+    check = check_first_order if shape[0] > shape[1] else check_second_order
+    check(lambda a: projector(linalg.svd(a).Vh[-1]), diagonal, rotated)
 
 
 def test_symmetric_functions_of_repeated_values():
@@ -108,10 +118,22 @@ def test_tied_vectors_have_no_plausible_derivative():
         assert not any(np.isfinite(x).all() for x in jax.tree.leaves(program(a)))
 
 
-def test_hessian_at_repeated_values_is_not_plausible():
-    # The gradient for each eigenvalue is zero here, as it would be if none were used.
-    energy = jax.hessian(lambda a: (jnp.log(linalg.eigvalsh(a)) ** 2).sum())
-    assert not np.isfinite(jax.jit(energy)(np.eye(2))[0, 1, 0, 1])
+@pytest.mark.parametrize("values", [linalg.eigvalsh, linalg.svdvals])
+def test_tied_values_have_no_plausible_second_derivative(values):
+    t = normal(seeded(), (3, 3), "float64")
+
+    @jax.jit
+    def program(a):
+        # At 1 the gradient for a value is zero, as it would be if the value were not used.
+        gradient = jax.grad(lambda a: (jnp.log(values(a)) ** 2).sum())
+        return (
+            jax.jvp(gradient, (a,), (t,))[1],
+            jax.grad(lambda a: (gradient(a) * t).sum())(a),
+            jax.hessian(lambda a: (values(a) ** 2).sum())(a)[0, 1, 0, 1],
+        )
+
+    for a in np.eye(3), np.diag([2.0, 2, 3]):
+        assert not any(np.isfinite(x).all() for x in program(a))
 
 
 @pytest.mark.parametrize("dtype", ["float32", "complex64"])

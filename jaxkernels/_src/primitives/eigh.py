@@ -4,10 +4,13 @@ from typing import Any
 
 from jax import Array, lax
 
-from jaxkernels._src import derivatives, matrices, quotients, stock, workspace
+from jaxkernels._src import derivatives, matrices, stock, workspace
 from jaxkernels._src.guards import guarded
 from jaxkernels._src.kernel import Kernel
+from jaxkernels._src.linear_maps import solve_self_adjoint
 from jaxkernels._src.matrices import adjoint, matmul
+from jaxkernels._src.nonsmooth import first_order_unless, frozen_unless, gaps, infinite_unless
+from jaxkernels._src.scaling import magnitude, over, times
 
 
 def _hermitian_input(a: Array, lower: bool, symmetrize: bool) -> Array:
@@ -32,16 +35,32 @@ SYEVD = Kernel(
 )
 
 
+def along(v: Array, x: Array) -> Array:
+    """The component of each column of `x` along that column of `v`, of shape (..., 1, k)."""
+    return (v.conj() * x).sum(-2, keepdims=True)
+
+
 @derivatives.jvp(SYEVD)
 def _syevd_jvp(primals: Any, tangents: Any, *, lower: bool, symmetrize: bool, vectors: bool) -> Any:
-    # V^H dA V = diag(dw) + X diag(w) - diag(w) X, where X = V^H dV has a zero diagonal.
-    w, v, status = SYEVD(*primals, lower=lower, symmetrize=symmetrize, vectors=True)
-    moved = matmul(_hermitian_input(tangents[0], lower, symmetrize), v)
+    # Each pair has (w - A) dv = dA v - v dw, with dv orthogonal to v. No other pair appears in
+    # that equation, so ties among the others spoil no derivative of any order.
+    values, basis, status = SYEVD(*primals, lower=lower, symmetrize=symmetrize, vectors=True)
+    a, da = (_hermitian_input(x[0], lower, symmetrize) for x in (primals, tangents))
+    size = magnitude(values[..., None])
+    divisors, simple = gaps(lax.stop_gradient(values), size)
+    simple = simple[..., None, :]
+    w, v = frozen_unless(simple, values[..., None, :]), frozen_unless(simple, basis)
+    moved = matmul(da, v)
+    change = along(v, moved).real
+    dw = first_order_unless(simple, change, a)[..., 0, :]
     if not vectors:
-        return [w, v[..., :0], status], [(v.conj() * moved).real.sum(-2), None, None]
-    projected = matmul(adjoint(v), moved)
-    dv = matmul(v, quotients.divide_off_diagonal(projected, quotients.gaps(w)))
-    return [w, v, status], [matrices.diagonal(projected).real, dv, None]
+        return [values, basis[..., :0], status], [dw, None, None]
+    dv = solve_self_adjoint(
+        lambda x: times(x, w) - matmul(a, x) + times(v * along(v, x), size),
+        lambda x: matmul(v, over(matmul(adjoint(v), x), divisors)),
+        moved - times(v, change),
+    )
+    return [values, basis, status], [dw, infinite_unless(simple, dv), None]
 
 
 @stock.replaces("eigh")

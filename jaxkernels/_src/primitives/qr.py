@@ -10,10 +10,10 @@ from jax import Array, lax
 from jaxkernels._src import derivatives, matrices, scaling, stock, workspace
 from jaxkernels._src.kernel import Kernel
 from jaxkernels._src.matrices import adjoint, diagonal, diagonal_offsets, matmul, tril, triu
+from jaxkernels._src.nonsmooth import infinite_unless
 from jaxkernels._src.primitives.reflectors import ORGQR
 from jaxkernels._src.primitives.triangular import trsm
 from jaxkernels._src.problem import Dim
-from jaxkernels._src.quotients import infinite_unless
 
 Form = Literal["complete", "reduced", "r"]
 
@@ -32,7 +32,7 @@ def _stock_geqrf(a: Array) -> list[Array]:
     return [scaling.times(transposed.mT, jnp.where(diagonal_offsets(a) >= 0, scale, 1)), tau]
 
 
-def _resize(a: Array, axis: int, extent: Dim) -> Array:
+def resize(a: Array, axis: int, extent: Dim) -> Array:
     """Cuts `a` short along one axis, or pads it with zeros."""
     padding = [(0, 0, 0)] * a.ndim
     padding[axis] = (0, extent - a.shape[axis], 0)
@@ -42,7 +42,7 @@ def _resize(a: Array, axis: int, extent: Dim) -> Array:
 def _factor_then_form(a: Array, *, form: Form) -> list[Array]:
     sizes = _sizes(dict(zip("mn", a.shape[-2:], strict=True)), form)
     qr, tau = GEQRF(a)
-    q = a[..., :0] if form == "r" else ORGQR(_resize(qr, -1, sizes["p"]), tau)[0]
+    q = a[..., :0] if form == "r" else ORGQR(resize(qr, -1, sizes["p"]), tau)[0]
     return [q, triu(qr[..., : sizes["s"], :])]
 
 
@@ -110,8 +110,8 @@ def _geqrf_jvp(primals: Any, tangents: Any) -> Any:
     (q,) = ORGQR(qr[..., :k], tau)
     dq, dr, defined = _reduced_tangents(q, triu(qr[..., :k, :]), tangents[0])
     dy, dtau = _reflector_tangents(qr, tau, q, dq, defined)
-    dr = _resize(infinite_unless(defined[..., None], dr), -2, m)
-    return [qr, tau], [jnp.where(diagonal_offsets(qr) < 0, _resize(dy, -1, n), dr), dtau]
+    dr = resize(infinite_unless(defined[..., None], dr), -2, m)
+    return [qr, tau], [jnp.where(diagonal_offsets(qr) < 0, resize(dy, -1, n), dr), dtau]
 
 
 @derivatives.jvp(QR)
@@ -119,20 +119,18 @@ def _qr_jvp(primals: Any, tangents: Any, *, form: Form) -> Any:
     q, r = QR(*primals, form="reduced" if form == "r" else form)
     m, k = q.shape[-2], jax.core.min_dim(*primals[0].shape[-2:])
     finite_dq, dr, defined = _reduced_tangents(q[..., :k], r[..., :k, :], tangents[0])
-    dq, dr = (
-        infinite_unless(defined[..., None, :], finite_dq),
-        infinite_unless(defined[..., None], dr),
-    )
+    dq = infinite_unless(defined[..., None, :], finite_dq)
+    dr = infinite_unless(defined[..., None], dr)
     if form == "r":
         return [q[..., :0], r], [None, dr]
     if q.shape[-1] != k:  # The further columns of Q are whatever the reflectors make them.
-        reflectors = GEQRF(*primals)
+        qr, tau = GEQRF(*primals)
         _, rest = jax.jvp(
-            lambda qr, tau: ORGQR(_resize(qr, -1, m), tau)[0][..., k:],
-            reflectors,
-            _reflector_tangents(*reflectors, q[..., :k], finite_dq, defined),
+            lambda qr, tau: ORGQR(resize(qr, -1, m), tau)[0][..., k:],
+            [qr, tau],
+            _reflector_tangents(qr, tau, q[..., :k], finite_dq, defined),
         )
-        dq, dr = jnp.concatenate([dq, rest], -1), _resize(dr, -2, m)
+        dq, dr = jnp.concatenate([dq, rest], -1), resize(dr, -2, m)
     return [q, r], [dq, dr]
 
 

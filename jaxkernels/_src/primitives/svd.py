@@ -7,11 +7,16 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxkernels._src import derivatives, matrices, quotients, stock, workspace
+from jaxkernels._src import derivatives, matrices, stock, workspace
 from jaxkernels._src.guards import guarded
 from jaxkernels._src.kernel import Kernel
+from jaxkernels._src.linear_maps import solve_self_adjoint
 from jaxkernels._src.matrices import adjoint, matmul
+from jaxkernels._src.nonsmooth import first_order_unless, frozen_unless, gaps, infinite_unless
+from jaxkernels._src.primitives.eigh import along
 from jaxkernels._src.problem import Dim, is_one
+from jaxkernels._src.pseudoinverse import pseudoinverse, truncate
+from jaxkernels._src.scaling import magnitude, over, times
 
 Form = Literal["full", "thin", "values"]
 
@@ -44,43 +49,89 @@ GESDD = Kernel(
 )
 
 
-def _vectors_tangent(u: Array, s: Array, turn: Array, moved: Array, projected: Array) -> Array:
-    """dU, given its part `turn` = U^H dU within the thin U, `moved` = dA V and U^H dA V."""
-    (m, p), k = u.shape[-2:], s.shape[-1]
-    thin, rest = u[..., :k], u[..., k:]
-    du = matmul(thin, turn)
-    if m != k:
-        du += quotients.divide(moved - matmul(thin, projected), s[..., None, :])
-    if p == k:
-        return du
-    drest = -matmul(thin, quotients.divide(matmul(adjoint(moved), rest), s[..., None]))
-    if not is_one(p - k):  # Any basis of the null space would do, so none has a derivative.
-        drest = quotients.infinite_unless(jnp.zeros((), bool), drest)
-    return jnp.concatenate([du, drest], -1)
+Pair = tuple[Array, Array]
+
+
+def _solve_for_vectors(a: Array, u: Array, s: Array, v: Array, sides: Pair) -> Pair:
+    """Solves s du - A dv = sides[0] and s dv - A^H du = sides[1], column by column.
+
+    Each side is orthogonal to its column of U or V, and so is each result. `s` is a row.
+    """
+    size = magnitude(s)
+    differences, _ = gaps(s[..., 0, :], size)
+    sums = s + s.mT
+    sums = jnp.where((sums == 0) | (matrices.diagonal_offsets(sums) == 0), sums + size, sums)
+
+    def operator(pair: Pair) -> Pair:
+        x, y = pair
+        return (
+            times(x, s) - matmul(a, y) + times(u * along(u, x), size),
+            times(y, s) - matmul(adjoint(a), x) + times(v * along(v, y), size),
+        )
+
+    def solve(pair: Pair) -> Pair:
+        # The sum and the difference of the equations separate, with no value squared.
+        left, right = matmul(adjoint(u), pair[0]), matmul(adjoint(v), pair[1])
+        together, apart = over(left + right, differences) / 2, over(left - right, sums) / 2
+        du = matmul(u, together + apart)
+        if a.shape[-2] != a.shape[-1]:
+            du += over(pair[0] - matmul(u, left), jnp.where(s > 0, s, size))
+        return du, matmul(v, together - apart)
+
+    return solve_self_adjoint(operator, solve, sides)
+
+
+def _thin_tangents(
+    a: Array, da: Array, u: Array, values: Array, v: Array, vectors: bool
+) -> list[Array]:
+    """ds, then dU and dV if `vectors`, for matrices that are not wide."""
+    # As for eigenvectors, each triple has equations of its own, so that ties among the others
+    # spoil no derivative. Where s is zero, v is still determined, but u may not be.
+    s = values[..., None, :]
+    simple = gaps(lax.stop_gradient(values), magnitude(s))[1][..., None, :]
+    real_square = a.shape[-2] == a.shape[-1] and not jnp.iscomplexobj(a)
+    smooth = simple if real_square else simple & (s > 0)
+    u, s, v = (frozen_unless(smooth, x) for x in (u, s, v))
+    moved = matmul(da, v)
+    change = along(u, moved)
+    ds = first_order_unless(smooth, change.real, a)[..., 0, :]
+    if not vectors:
+        return [ds]
+    back = matmul(adjoint(da), u)
+    du, dv = _solve_for_vectors(a, u, s, v, (moved - u * change, back - v * change.conj()))
+    if jnp.iscomplexobj(a):  # U takes the whole change of phase.
+        du += times(u * 1j, change.imag / jnp.where(s > 0, s, magnitude(s)))
+    dv = first_order_unless(smooth, dv, a)
+    return [ds, infinite_unless(smooth, du), infinite_unless(simple, dv)]
+
+
+def _complement_tangent(a: Array, da: Array, u: Array, s: Array, v: Array) -> Array:
+    """The tangent of the columns of a full U that span the null space of A^H."""
+    k, positive = s.shape[-1], s > 0
+    # Any basis of that space would do, so only a lone vector has a derivative.
+    defined = positive[..., None].all(-2, keepdims=True) & is_one(u.shape[-1] - k)
+    inverse = pseudoinverse(a, truncate(u[..., :k], s, adjoint(v), positive))
+    moved = matmul(adjoint(da), frozen_unless(defined, u[..., k:]))
+    return infinite_unless(defined, -matmul(adjoint(inverse), moved))
 
 
 @derivatives.jvp(GESDD)
 def _gesdd_jvp(primals: Any, tangents: Any, *, form: Form) -> Any:
-    # U^H dA V = diag(ds) + X diag(s) - diag(s) Y, with X = U^H dU and Y = V^H dV skew-Hermitian.
-    # Its Hermitian part gives X + Y and its skew part X - Y, with no value squared.
-    s, u, vh, status = GESDD(*primals, form="thin" if form == "values" else form)
-    (da,), k, v = tangents, s.shape[-1], adjoint(vh)
-    moved = matmul(da, v[..., :k])
+    (a,), (da,) = primals, tangents
+    s, u, vh, status = GESDD(a, form="thin" if form == "values" else form)
+    k = s.shape[-1]
+    wide = a.shape[-1] != k
+    long, short = (adjoint(vh), u) if wide else (u, adjoint(vh))
+    if wide:
+        a, da = adjoint(a), adjoint(da)
+    ds, *dvectors = _thin_tangents(a, da, long[..., :k], s, short, form != "values")
     if form == "values":
-        ds = (u.conj() * moved).real.sum(-2)
         return [s, u[..., :0], vh[..., :0, :], status], [ds, None, None, None]
-    projected = matmul(adjoint(u[..., :k]), moved)
-    half = projected * 0.5
-    together = quotients.divide_off_diagonal(half + adjoint(half), quotients.gaps(s))
-    apart = quotients.divide_off_diagonal(half - adjoint(half), s[..., None, :] + s[..., None])
-    turn = together + apart
-    if jnp.iscomplexobj(da):  # As in stock JAX, U takes the whole change of phase.
-        phase = quotients.divide(matrices.diagonal(projected).imag, s).astype(da.dtype) * 1j
-        turn += matrices.keep(matrices.diagonal_offsets(turn) == 0, phase[..., None, :])
-    du = _vectors_tangent(u, s, turn, moved, projected)
-    moved = matmul(adjoint(da), u[..., :k])
-    dv = _vectors_tangent(v, s, together - apart, moved, adjoint(projected))
-    return [s, u, vh, status], [matrices.diagonal(projected).real, du, adjoint(dv), None]
+    dlong, dshort = dvectors
+    if long.shape[-1] != k:
+        dlong = jnp.concatenate([dlong, _complement_tangent(a, da, long, s, short)], -1)
+    du, dv = (dshort, dlong) if wide else (dlong, dshort)
+    return [s, u, vh, status], [ds, du, adjoint(dv), None]
 
 
 @stock.replaces("svd")

@@ -18,14 +18,9 @@ from jaxkernels._src.matrices import adjoint, matmul, triu
 from jaxkernels._src.numpy import decompositions as numpy_linalg
 from jaxkernels._src.primitives.cholesky import POTRF
 from jaxkernels._src.primitives.eigh import SYEVD
-from jaxkernels._src.primitives.qr import GEQRF, QR
+from jaxkernels._src.primitives.qr import GEQRF, QR, resize
 from jaxkernels._src.primitives.reflectors import ORMQR
 from jaxkernels._src.primitives.triangular import trsm
-
-
-def _pad_rows(a: Array, rows: Any) -> Array:
-    padding = [*[(0, 0, 0)] * (a.ndim - 2), (0, rows - a.shape[-2], 0), (0, 0, 0)]
-    return lax.pad(a, jnp.zeros((), a.dtype), padding)
 
 
 @functools.partial(jax.jit, static_argnames=("mode", "pivoting"))
@@ -36,9 +31,9 @@ def _qr(a: ArrayLike, mode: str, pivoting: bool) -> tuple[Array, ...]:
         raise ValueError(f"qr: mode must be 'full', 'economic' or 'r', got {mode!r}")
     results: Any
     if pivoting:
-        results = jax.scipy.linalg.qr(a, mode=mode, pivoting=True)  # type: ignore[call-overload]
+        results = jax.scipy.linalg.qr(a, mode=mode, pivoting=True)
     elif mode == "r":
-        results = [_pad_rows(QR(a, form="r")[1], a.shape[-2])]
+        results = [resize(QR(a, form="r")[1], -2, a.shape[-2])]
     else:
         results = QR(a, form="complete" if mode == "full" else "reduced")
     return tuple(map(precision.narrow, results))
@@ -65,7 +60,7 @@ def _qr_multiply(
     if mode not in ("left", "right"):
         raise ValueError(f"qr_multiply: mode must be 'left' or 'right', got {mode!r}")
     if pivoting:
-        results = jax.scipy.linalg.qr_multiply(a, c, mode, True, conjugate)  # type: ignore[call-overload]
+        results = jax.scipy.linalg.qr_multiply(a, c, mode, True, conjugate)
         return tuple(map(precision.narrow, results))
     left, m, k = mode == "left", a.shape[-2], jax.core.min_dim(*a.shape[-2:])
     across = -1 if left else -2
@@ -77,7 +72,7 @@ def _qr_multiply(
         )
     check_batches("qr_multiply", a=a.shape[:-2], c=b.shape[:-2])
     reflectors, tau = GEQRF(a)
-    b = _pad_rows(b, m) if left else b
+    b = resize(b, -2, m) if left else b
     (x,) = ORMQR(reflectors, tau, b.conj() if conjugate else b, left=left, adjoint=False)
     x = x.conj() if conjugate else x
     x = x if left else x[..., :k]
