@@ -55,6 +55,14 @@ JK_INLINE Rotation<V> ChaseRotation(V f, V g, Mask<V> active, V& length) {
   return {Select(rotate, f / norm, Splat<V>(1)), Select(rotate, g / norm, V{})};
 }
 
+// Just above a power of two, square roots round down more often than up. With singular values
+// clustered there, the rotations would lengthen the vectors steadily.
+template <class V>
+JK_INLINE Rotation<V> Renormalized(Rotation<V> r) {
+  const V excess = ((r.c * r.c - Splat<V>(1)) + r.s * r.s) * Splat<V>(0.5);
+  return {r.c - r.c * excess, r.s - r.s * excess};
+}
+
 // One implicitly shifted QR step, in the lanes that are `chosen`.
 template <class V>
 JK_INLINE void ShiftedSweep(V* d, V* e, const ActiveBlock<V>& block, Mask<V> chosen,
@@ -66,11 +74,11 @@ JK_INLINE void ShiftedSweep(V* d, V* e, const ActiveBlock<V>& block, Mask<V> cho
   for (int i = block.first; i < block.last; ++i, index += one) {
     const Mask<V> active = chosen & (index >= block.low) & (index < block.high);
     V length, diagonal = d[i], coupling = e[i] * carried_cosine;
-    const Rotation<V> right = ChaseRotation(f, g, active, length);
+    Rotation<V> right = ChaseRotation(f, g, active, length);
     if (i > 0) e[i - 1] = Select(active & (index > block.low), length, e[i - 1]);
     right.Apply(diagonal, coupling);
     V next_d = right.c * d[i + 1];
-    const Rotation<V> left = ChaseRotation(diagonal, right.s * d[i + 1], active, length);
+    Rotation<V> left = ChaseRotation(diagonal, right.s * d[i + 1], active, length);
     left.Apply(coupling, next_d);
     d[i] = Select(active, length, d[i]);
     d[i + 1] = Select(active, next_d, d[i + 1]);
@@ -78,8 +86,8 @@ JK_INLINE void ShiftedSweep(V* d, V* e, const ActiveBlock<V>& block, Mask<V> cho
     f = Select(active, coupling, top_f);
     g = Select(active, left.s * e[i + 1], top_g);
     carried_cosine = left.c;
-    lefts[i] = left;
-    rights[i] = right;
+    lefts[i] = Renormalized(left);
+    rights[i] = Renormalized(right);
   }
 }
 

@@ -65,7 +65,7 @@ JK_INLINE Mask<V> IterateToDiagonal(V* d, V* e, int n, Sweep&& sweep) {
     // The low floor keeps the small values of a graded matrix accurate. The high one is still
     // backward stable, and lies above the rounding errors that can sustain a cycle.
     const V floor = norm * (kEpsilon * (count < kPatientSweepsEach * n ? kEpsilon : 8));
-    const ActiveBlock<V> block = Deflate(d, e, end, floor);
+    ActiveBlock<V> block = Deflate(d, e, end, floor);
     if (block.last == 0 || count == kMostSweepsEach * n) return block.high > V{};
     sweep(block);
     end = block.last;

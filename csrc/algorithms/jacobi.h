@@ -34,7 +34,7 @@ struct JacobiRotation {
 
   // Multiplies the row (x, y) by it.
   JK_INLINE void Apply(T& x, T& y) const {
-    const T rotated = MinusProduct(x * c, Conj(s), y);
+    T rotated = MinusProduct(x * c, Conj(s), y);
     y = PlusProduct(y * c, s, x);
     x = rotated;
   }
@@ -59,7 +59,7 @@ JK_INLINE Mask<V> JacobiSweeps(Fixed<kOrder> n, Rotate&& rotate) {
 
 template <class M, class T>
 JK_INLINE void SwapWhere(M mask, T& x, T& y) {
-  const T first = Select(mask, y, x);
+  T first = Select(mask, y, x);
   y = Select(mask, x, y);
   x = first;
 }
@@ -96,7 +96,7 @@ JK_INLINE Mask<RealOf<T>> JacobiEigh(Matrix<T> a, Fixed<kOrder> n, RealOf<T>* va
     const V bound = Abs(values[p] * values[q]) * (kTolerance * kTolerance) + JacobiFloor<V>();
     const Mask<V> wanted = AbsSquared(a(q, p)) > bound;
     if (!Any<V>(wanted)) return wanted;
-    const JacobiRotation<T> rotation(values[p], values[q], Conj(a(q, p)), wanted);
+    JacobiRotation<T> rotation(values[p], values[q], Conj(a(q, p)), wanted);
     values[p] -= rotation.transfer;
     values[q] += rotation.transfer;
     a(q, p) = Select(wanted, T{}, a(q, p));
@@ -147,7 +147,7 @@ JK_INLINE Mask<RealOf<T>> JacobiSvd(Matrix<T> a, Fixed<kOrder> n, RealOf<T>* val
     const V bound = alpha * beta * (kTolerance * kTolerance) + JacobiFloor<V>();
     const Mask<V> wanted = AbsSquared(gamma) > bound;
     if (!Any<V>(wanted)) return wanted;
-    const JacobiRotation<T> rotation(alpha, beta, gamma, wanted);
+    JacobiRotation<T> rotation(alpha, beta, gamma, wanted);
     For(0, n, [&](int i) JK_LAMBDA { rotation.Apply(a(i, p), a(i, q)); });
     if (with_vectors) For(0, n, [&](int i) JK_LAMBDA { rotation.Apply(v(i, p), v(i, q)); });
     return wanted;

@@ -18,7 +18,8 @@ struct Reflectors {
 template <class T>
 inline constexpr int kReflectedColumns = kIsComplex<T> ? 2 : 4;
 
-// The pass that applies one reflector also forms the dot products that the next one needs.
+// The pass that applies one reflector also forms the dot products that the next one needs. Locals
+// of type T are not const, because GCC would then keep a complex one in memory.
 template <class T, int kColumns>
 JK_INLINE void ReflectTile(Reflectors<T> q, int first, int end, bool adjoint, Matrix<T> c,
                            Fixed<kColumns> columns) {
@@ -28,11 +29,11 @@ JK_INLINE void ReflectTile(Reflectors<T> q, int first, int end, bool adjoint, Ma
   T dot[kColumns], weight[kColumns];
   each([&](int t) JK_LAMBDA { dot[t] = c(j, t); });
   for (int i = j + 1; i < q.rows; ++i) {
-    const T v = q.v(i, j);
+    T v = q.v(i, j);
     each([&](int t) JK_LAMBDA { dot[t] = PlusProduct(dot[t], Conj(v), c(i, t)); });
   }
   while (true) {
-    const T tau = adjoint ? Conj(q.tau[j]) : q.tau[j];
+    T tau = adjoint ? Conj(q.tau[j]) : q.tau[j];
     each([&](int t) JK_LAMBDA {
       weight[t] = tau * dot[t];
       c(j, t) = c(j, t) - weight[t];
@@ -40,16 +41,16 @@ JK_INLINE void ReflectTile(Reflectors<T> q, int first, int end, bool adjoint, Ma
     if (j == last) break;
     const int next = adjoint ? j + 1 : j - 1;
     if (adjoint) {
-      const T v = q.v(next, j);
+      T v = q.v(next, j);
       each([&](int t) JK_LAMBDA { dot[t] = c(next, t) = MinusProduct(c(next, t), v, weight[t]); });
     } else {
-      const T v = q.v(j, next);
+      T v = q.v(j, next);
       each([&](int t) JK_LAMBDA { dot[t] = PlusProduct(c(next, t), Conj(v), c(j, t)); });
     }
     for (int i = Max(j, next) + 1; i < q.rows; ++i) {
-      const T v = q.v(i, j), next_v = q.v(i, next);
+      T v = q.v(i, j), next_v = q.v(i, next);
       each([&](int t) JK_LAMBDA {
-        const T entry = MinusProduct(c(i, t), v, weight[t]);
+        T entry = MinusProduct(c(i, t), v, weight[t]);
         c(i, t) = entry;
         dot[t] = PlusProduct(dot[t], Conj(next_v), entry);
       });
@@ -57,7 +58,7 @@ JK_INLINE void ReflectTile(Reflectors<T> q, int first, int end, bool adjoint, Ma
     j = next;
   }
   for (int i = j + 1; i < q.rows; ++i) {
-    const T v = q.v(i, j);
+    T v = q.v(i, j);
     each([&](int t) JK_LAMBDA { c(i, t) = MinusProduct(c(i, t), v, weight[t]); });
   }
 }
@@ -78,7 +79,7 @@ JK_OUTLINE void Reflect(const Reflectors<T>& q, int first, int end, bool adjoint
 // Turns column j into reflector j, and returns beta, which it also leaves in place of the 1.
 template <class T>
 JK_OUTLINE RealOf<T> EliminateColumn(const Reflectors<T>& q, int j) {
-  const Reflector<T> reflector = MakeReflector(&q.v(0, j), q.v.row_stride, j, q.rows);
+  Reflector<T> reflector = MakeReflector(&q.v(0, j), q.v.row_stride, j, q.rows);
   q.tau[j] = reflector.tau;
   q.v(j, j) = FromParts<T>(reflector.beta);
   return reflector.beta;
@@ -91,7 +92,7 @@ JK_INLINE void ReflectUnrolled(Matrix<T> v, int j, T tau, Matrix<T> c, Fixed<kRo
   For(first, columns, [&](int t) JK_LAMBDA {
     T dot = c(j, t);
     For(j + 1, rows, [&](int i) JK_LAMBDA { dot = PlusProduct(dot, Conj(v(i, j)), c(i, t)); });
-    const T weight = tau * dot;
+    T weight = tau * dot;
     c(j, t) = c(j, t) - weight;
     For(j + 1, rows, [&](int i) JK_LAMBDA { c(i, t) = MinusProduct(c(i, t), v(i, j), weight); });
   });
@@ -107,7 +108,7 @@ JK_INLINE void FactorQr(Matrix<T> a, Rows m, Columns n, T* tau) {
         tau[j] = T{};
         return;
       }
-      const Reflector<T> reflector = MakeReflector(&a(0, j), a.row_stride, j, m);
+      Reflector<T> reflector = MakeReflector(&a(0, j), a.row_stride, j, m);
       tau[j] = reflector.tau;
       a(j, j) = FromParts<T>(reflector.beta);
       ReflectUnrolled(a, j, Conj(reflector.tau), a, m, j + 1, n);

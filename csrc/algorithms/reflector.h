@@ -52,11 +52,11 @@ template <class T>
 JK_INLINE Reflector<T> ReflectorFromSums(T head, RealOf<T> tail_max, RealOf<T> tail_squares) {
   using V = RealOf<T>;
   const V power = PowerOfTwoBelow(Max(AbsMax(head), tail_max)), scale = InversePowerOfTwo(power);
-  const T scaled = head * scale;
+  T scaled = head * scale;
   // The squares can underflow, and the maximum can miss a NaN.
   const Mask<V> identity = tail_max + tail_squares + Abs(Im(head)) == V{};
   const V norm = TimesSignOf(Sqrt(AbsSquared(scaled) + tail_squares), Re(head));
-  const T pivot = scaled + FromParts<T>(norm);
+  T pivot = scaled + FromParts<T>(norm);
   T tau, factor;
   if constexpr (kIsComplex<T>) {
     tau = {pivot.re / norm, pivot.im / norm};
@@ -74,12 +74,12 @@ JK_INLINE Reflector<T> ReflectorFromSums(T head, RealOf<T> tail_max, RealOf<T> t
 template <class T, class Size>
 JK_INLINE Reflector<T> MakeReflector(T* x, ptrdiff_t stride, int first, Size end) {
   using V = RealOf<T>;
-  const T head = x[first * stride];
+  T head = x[first * stride];
   V tail_max{}, tail_squares{};
   For(first + 1, end, [&](int i) JK_LAMBDA { tail_max = Max(tail_max, AbsMax(x[i * stride])); });
   const V scale = ReflectorScale(head, tail_max);
   For(first + 1, end, [&](int i) JK_LAMBDA { tail_squares += AbsSquared(x[i * stride] * scale); });
-  const Reflector<T> reflector = ReflectorFromSums(head, tail_max, tail_squares);
+  Reflector<T> reflector = ReflectorFromSums(head, tail_max, tail_squares);
   For(first + 1, end,
       [&](int i) JK_LAMBDA { x[i * stride] = reflector.VectorEntry(x[i * stride]); });
   return reflector;
@@ -99,7 +99,7 @@ struct Rotation {
 
   template <class T>
   JK_INLINE void Apply(T& x, T& y) const {
-    const T rotated = x * c + y * s;
+    T rotated = x * c + y * s;
     y = y * c - x * s;
     x = rotated;
   }

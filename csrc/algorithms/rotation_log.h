@@ -50,7 +50,7 @@ class RotationLog {
       V carried[kCount];
       For(0, rows, [&](int r) JK_LAMBDA { carried[r] = z(r, first); });
       for (int i = first; i < last; ++i) {
-        const Rotation<V> rotation = rotations[i];
+        Rotation<V> rotation = rotations[i];
         For(0, rows, [&](int r) JK_LAMBDA {
           V x = carried[r], y = z(r, i + 1);
           rotation.Apply(x, y);

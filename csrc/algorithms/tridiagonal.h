@@ -31,10 +31,10 @@ JK_INLINE void UpdateAndMultiplyRows(Matrix<T> a, TridiagonalVectors<T> x, int f
     return entry = MinusProduct(MinusProduct(entry, v[r], Conj(w_j)), w[r], Conj(v_j));
   };
   for (int j = first; j < row; ++j) {
-    const T v_j = x.v[j], w_j = x.w[j], next_v_j = x.next_v[j];
+    T v_j = x.v[j], w_j = x.w[j], next_v_j = x.next_v[j];
     T product = x.product[j];
     For(0, rows, [&](int r) JK_LAMBDA {
-      const T entry = update(r, j, v_j, w_j);
+      T entry = update(r, j, v_j, w_j);
       sum[r] = PlusProduct(sum[r], entry, next_v_j);
       product = PlusProduct(product, Conj(entry), next_v[r]);
     });
@@ -43,7 +43,7 @@ JK_INLINE void UpdateAndMultiplyRows(Matrix<T> a, TridiagonalVectors<T> x, int f
   For(0, rows, [&](int j) JK_LAMBDA {
     sum[j] = sum[j] + next_v[j] * Re(update(j, row + j, v[j], w[j]));
     For(j + 1, rows, [&](int r) JK_LAMBDA {
-      const T entry = update(r, row + j, v[j], w[j]);
+      T entry = update(r, row + j, v[j], w[j]);
       sum[r] = PlusProduct(sum[r], entry, next_v[j]);
       sum[j] = PlusProduct(sum[j], Conj(entry), next_v[r]);
     });
@@ -62,7 +62,7 @@ JK_OUTLINE Reflectors<T> Tridiagonalize(Matrix<T> a, int n, RealOf<T>* d, RealOf
   TridiagonalVectors<T> x{work, work + n, work + 2 * n, work + 3 * n};
   for (int i = 0; i < n; ++i) x.v[i] = x.w[i] = T{};
   for (int k = 0;; ++k) {
-    const T v_k = x.v[k], w_k = x.w[k];
+    T v_k = x.v[k], w_k = x.w[k];
     for (int i = k; i < n; ++i) {
       a(i, k) = MinusProduct(MinusProduct(a(i, k), x.v[i], Conj(w_k)), x.w[i], Conj(v_k));
     }
@@ -77,7 +77,7 @@ JK_OUTLINE Reflectors<T> Tridiagonalize(Matrix<T> a, int n, RealOf<T>* d, RealOf
     for (; row < n; row += kRows) UpdateAndMultiplyRows(a, x, k + 1, row, Fixed<kRows>{});
 
     x = {x.next_v, x.w, x.v, x.product};
-    const T tau_k = tau[k];
+    T tau_k = tau[k];
     T form{};
     for (int i = k + 1; i < n; ++i) form = PlusProduct(form, Conj(x.v[i]), x.product[i]);
     const V correction = Re(form) * AbsSquared(tau_k) * Splat<V>(0.5);
@@ -106,8 +106,8 @@ JK_INLINE void TridiagonalSweep(V* d, V* e, const ActiveBlock<V>& block, Rotatio
     const V coupling = e[i], next_d = d[i + 1];
     const V length = Sqrt(pivot * pivot + coupling * coupling);
     const V next_pivot = (pivot * (next_d - shift) - coupling * coupling * previous.c) / length;
-    const Rotation<V> rotation{Select(active, pivot / length, one),
-                               Select(active, coupling / length, V{})};
+    Rotation<V> rotation{Select(active, pivot / length, one),
+                         Select(active, coupling / length, V{})};
     const V next_diagonal = rotation.c * next_pivot;
     if (i > 0) e[i - 1] = Select(active & (index > block.low), previous.s * length, e[i - 1]);
     d[i] = Select(active, diagonal + (next_d - next_diagonal), d[i]);

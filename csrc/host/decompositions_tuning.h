@@ -5,9 +5,12 @@
 
 namespace jaxkernels {
 
-inline constexpr Crossovers kQrCrossovers{16, 128};
-inline constexpr Crossovers kEighCrossovers{16, 128};
-inline constexpr Crossovers kSvdCrossovers{16, 128};
+inline constexpr Crossovers kQrCrossovers{40, 192};
+inline constexpr Crossovers kEighCrossovers{40, 160};
+inline constexpr Crossovers kSvdCrossovers{40, 192};
+
+// A product with Q gives each lane this many of a member's vectors if members are too few.
+inline constexpr int kNarrowPanelColumns = 8;
 
 // With fewer vectors than this, LAPACK's block reflectors cost more to form than they save.
 inline constexpr int kFewestForBlockReflectors = 8;

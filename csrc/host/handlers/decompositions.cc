@@ -51,7 +51,8 @@ void RunOrmqr(const Call& call) {
   if (problem.rows == 0 || problem.columns == 0) return;
   const int vectors = problem.left ? problem.columns : problem.rows;
   const int order = OrderOfArea(problem.m, std::max(problem.k, std::min(vectors, kPanelColumns)));
-  const auto lanes = ChooseLanes(kQrCrossovers, call.dtype, call.batch, order);
+  const int64_t panels = call.batch * std::max(vectors / kNarrowPanelColumns, 1);
+  const auto lanes = ChooseLanes(kQrCrossovers, call.dtype, panels, order);
   if (!lanes || problem.k == 0) return MultiplyByQWithLapack(problem, *call.threads);
   WithIsa(*lanes, [&]<Isa kIsa>() { MultiplyByQInLanes<kIsa>(problem, *call.threads); });
 }

@@ -1,6 +1,7 @@
 #include "algorithms/qr.h"
 
 #include "host/decompositions.h"
+#include "host/decompositions_tuning.h"
 #include "host/lanes/batch.h"
 #include "registry/dispatch.h"
 
@@ -48,37 +49,51 @@ void Conjugate(Matrix<T> a, int rows, int columns) {
   }
 }
 
+// Multiplies `panels` runs of `width` vectors of each member, from vector `first` on. Each lane
+// takes one run, so the vectors of a single member can fill the lanes.
 template <class S>
-void Multiply(const QProductProblem& problem, ThreadPool& pool) {
+void MultiplyPanels(const QProductProblem& problem, ThreadPool& pool, int first, int width,
+                    int panels) {
   using T = Lanes<S>;
   const int m = problem.m, k = problem.k;
   const bool left = problem.left;
-  const int vectors = left ? problem.columns : problem.rows;
-  const ptrdiff_t area = ptrdiff_t{m} * vectors, stride = problem.columns;
-  const double cost = Nanoseconds(problem.dtype, 4.0 * area + 2.0 * m * k, 2.0 * area * k);
-  ForEachShare<T>(pool, problem.batch, cost, [=](Groups<T> groups) {
-    const int panel = PanelWidth(vectors);
+  const int rows = left ? m : width, columns = left ? width : m;
+  const ptrdiff_t stride = problem.columns, area = problem.rows * stride;
+  const double cost = Nanoseconds(problem.dtype, m * (4.0 * width + k), 2.0 * m * width * k);
+  ForEachShare<T>(pool, problem.batch * panels, cost, [=](Groups<T> groups) {
     auto v_storage = MakeLanes<T>(m, k);
     auto tau_storage = MakeLanes<T>(1, k);
-    auto b_storage = MakeLanes<T>(left ? m : panel, left ? panel : m);
+    auto b_storage = MakeLanes<T>(rows, columns);
     const Matrix<T> v = v_storage.view(), tau = tau_storage.view(), b = b_storage.view();
+    Members<const S> given_v{}, given_tau{}, given_b;
+    Members<S> x;
     for (const Group<T> group : groups) {
-      Pack(v, group.template InShared<S>(problem.reflectors, ptrdiff_t{m} * problem.n), problem.n,
-           m, k);
-      Pack(tau, group.template InShared<S>(problem.tau, k), k, 1, k);
-      // From the right, b Q is (Q^H b^H)^H, and conjugating Q spares conjugating b twice.
-      if (!left) {
-        Conjugate(v, m, k);
-        Conjugate(tau, 1, k);
+      bool changed = false;
+      for (int lane = 0; lane < kWidthOf<T>; ++lane) {
+        const int64_t member = group.Member(lane) / panels, panel = group.Member(lane) % panels;
+        const S* const v_at =
+            problem.reflectors.As<S>() + problem.reflectors.Entry(member) * m * problem.n;
+        const S* const tau_at = problem.tau.As<S>() + problem.tau.Entry(member) * k;
+        changed |= v_at != given_v.at[lane] || tau_at != given_tau.at[lane];
+        given_v.at[lane] = v_at;
+        given_tau.at[lane] = tau_at;
+        const ptrdiff_t offset = member * area + (first + panel * width) * (left ? 1 : stride);
+        given_b.at[lane] = static_cast<const S*>(problem.b) + offset;
+        x.at[lane] = static_cast<S*>(problem.x) + offset;
       }
-      ForEachPanel(vectors, [&](int first, int width) JK_LAMBDA {
-        const ptrdiff_t offset = left ? first : first * stride;
-        const int rows = left ? m : width, columns = left ? width : m;
-        Pack(b, group.In(static_cast<const S*>(problem.b) + offset, area), stride, rows, columns);
-        Reflect(Reflectors<T>{v, tau.data, m}, 0, k, problem.adjoint == left, b.TransposedIf(!left),
-                width);
-        Unpack(group.In(static_cast<S*>(problem.x) + offset, area), stride, b, rows, columns);
-      });
+      if (changed) {
+        Pack(v, given_v, problem.n, m, k);
+        Pack(tau, given_tau, k, 1, k);
+        // The transpose of b Q is conj(Q)^H b^T.
+        if (!left) {
+          Conjugate(v, m, k);
+          Conjugate(tau, 1, k);
+        }
+      }
+      Pack(b, given_b, stride, rows, columns);
+      Reflect(Reflectors<T>{v, tau.data, m}, 0, k, problem.adjoint == left, b.TransposedIf(!left),
+              width);
+      Unpack(x, stride, b, rows, columns);
     }
   });
 }
@@ -100,7 +115,13 @@ void QrInLanes<kIsa>(const QrProblem& problem, ThreadPool& pool) {
 
 template <>
 void MultiplyByQInLanes<kIsa>(const QProductProblem& problem, ThreadPool& pool) {
-  WithElement(problem.dtype, [&]<class S>() { Multiply<S>(problem, pool); });
+  WithElement(problem.dtype, [&]<class S>() {
+    const int vectors = problem.left ? problem.columns : problem.rows;
+    const int width = problem.batch < kWidthOf<Lanes<S>> ? kNarrowPanelColumns : kPanelColumns;
+    const int rest = vectors % width;
+    if (vectors >= width) MultiplyPanels<S>(problem, pool, 0, width, vectors / width);
+    if (rest > 0) MultiplyPanels<S>(problem, pool, vectors - rest, rest, 1);
+  });
 }
 
 }  // namespace jaxkernels
