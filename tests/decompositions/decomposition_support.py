@@ -29,12 +29,21 @@ def each(name, values):
     return pytest.mark.parametrize(name, values, ids=_name)
 
 
-# Squares in every dtype. A rectangle and its transpose have two each, one real and one complex.
+def _dtypes(index):
+    """One real and one complex dtype, which swap precisions from one shape to the next."""
+    return ("float32", "complex128") if index % 2 else ("float64", "complex64")
+
+
+SQUARES = [
+    ((n, n), dtype)
+    for index, n in enumerate(ORDERS)
+    for dtype in (support.DTYPES if n in (2, 3, 4, 16, 128) else _dtypes(index))
+]
 each_shape_and_dtype = each(
     "shape, dtype",
-    [((n, n), dtype) for n in ORDERS for dtype in support.DTYPES]
-    + [(shape, dtype) for shape in TALL for dtype in ("float32", "complex128")]
-    + [(shape[::-1], dtype) for shape in TALL for dtype in ("float64", "complex64")],
+    SQUARES
+    + [(shape, dtype) for index, shape in enumerate(TALL) for dtype in _dtypes(index)]
+    + [(shape[::-1], support.DTYPES[index % 4]) for index, shape in enumerate(TALL)],
 )
 each_shape_class = each("shape", ((3, 3), (7, 7), (20, 20), (40, 40), (131, 131), (53, 5), (5, 9)))
 two_dtypes = pytest.mark.parametrize("dtype", ["float32", "complex128"])

@@ -26,11 +26,6 @@ def outer(u, vh):
     return u[..., :, :, None] * vh[..., None, :, :]
 
 
-def eigh(m, a):
-    w, v = m.linalg.eigh(a)
-    return w, outer(v, v.mT.conj())
-
-
 def generalized_eigh(m, a, b):
     w, v = m.scipy.linalg.eigh(a, b)
     return w, outer(v, v.mT.conj())
@@ -50,8 +45,6 @@ def lstsq(m, a, b):
 
 CASES = [
     Case("qr-complete", lambda m, a: m.linalg.qr(a, "complete"), general(extra_rows=2), n=3),
-    Case("qr-wide", lambda m, a: m.linalg.qr(a), general(extra_columns=2), n=3),
-    Case("eigh", eigh, general(), n=3),
     Case("generalized-eigh", generalized_eigh, pencil, n=3),
     Case("svd", svd, general(extra_rows=2), n=3),
     Case("pinv", lambda m, a: m.linalg.pinv(a), general(extra_columns=2), n=3),

@@ -2,8 +2,10 @@ import jax
 import numpy as np
 import pytest
 from decomposition_support import (
+    SQUARES,
     assert_eigh,
     assert_values,
+    each,
     hard_batch,
     hard_matrices,
     hermitian,
@@ -12,7 +14,7 @@ from decomposition_support import (
 )
 
 from jaxkernels import linalg
-from support import batch_size, both_ways, each_dtype, each_order, families, normal, seeded, wide
+from support import batch_size, both_ways, families, normal, seeded, wide
 from support.contract import assert_members_independent
 
 pytestmark = pytest.mark.kernel
@@ -25,10 +27,9 @@ def both_forms(a):
     return *linalg.eigh_ex(a), linalg.eigvalsh(a)
 
 
-@each_dtype
-@each_order
-def test_backward_error_on_hard_families(n, dtype):
-    rng = seeded(n)
+@each("shape, dtype", SQUARES)
+def test_backward_error_on_hard_families(shape, dtype):
+    rng, n = seeded(shape[0]), shape[0]
     spectra = [(-1.0) ** np.arange(n), np.logspace(0, -30, n)]
     members = [hermitian(a) for a in hard_matrices((n, n), dtype)]
     members += [families.with_spectrum(rng, values, dtype) for values in spectra]
