@@ -1,0 +1,18 @@
+// The thresholds of QR, eigh and the SVD, measured on an AMD Zen 3 with GCC 12.
+#pragma once
+
+#include "host/tuning.h"
+
+namespace jaxkernels {
+
+inline constexpr Crossovers kQrCrossovers{40, 192};
+inline constexpr Crossovers kEighCrossovers{40, 160};
+inline constexpr Crossovers kSvdCrossovers{40, 192};
+
+// A product with Q gives each lane this many of a member's vectors if members are too few.
+inline constexpr int kNarrowPanelColumns = 8;
+
+// With fewer vectors than this, LAPACK's block reflectors cost more to form than they save.
+inline constexpr int kFewestForBlockReflectors = 8;
+
+}  // namespace jaxkernels
