@@ -2,9 +2,8 @@
 // thread runs each, a sweep at a time, and hands the rotations to whoever holds the vectors.
 #pragma once
 
-#include <cuda_runtime.h>
-
 #include "algorithms/reflector.h"
+#include "cuda/decompositions/fast_math.h"
 
 namespace jaxkernels {
 
@@ -25,34 +24,6 @@ struct alignas(4) Span {
 template <class R>
 inline constexpr R kNegligible = sizeof(R) == 4 ? 0x1p-50 : 0x1p-400;
 inline constexpr int kMostSweepsAValue = 30;
-
-// For a normal x. Every rotation waits for this, so it leaves out the library's special cases.
-__device__ __forceinline__ float InverseRoot(float x) {
-#ifdef __CUDA_ARCH__
-  float y;
-  asm("rsqrt.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x));
-  return fmaf(fmaf(-x * y, y, 1), 0.5f * y, y);
-#else
-  return 1 / Sqrt(x);
-#endif
-}
-
-__device__ __forceinline__ double InverseRoot(double x) {
-#ifdef __CUDA_ARCH__
-  double y;
-  asm("rsqrt.approx.ftz.f64 %0, %1;" : "=d"(y) : "d"(x));
-  const double error = fma(-x, y * y, 1.0);
-  return fma(fma(error, 0.375, 0.5), y * error, y);
-#else
-  return 1 / Sqrt(x);
-#endif
-}
-
-// For x whose square root is not negligible.
-template <class R>
-__device__ __forceinline__ R Root(R x) {
-  return x * InverseRoot(x);
-}
 
 // The rotation that takes (f, g) to (length, 0). If both are far below negligible it drops g.
 template <class R>
@@ -88,9 +59,10 @@ class TridiagonalIteration {
 
     const R bottom = band_[last].diagonal, corner = band_[last - 1].coupling;
     const R half_gap = (band_[last - 1].diagonal - bottom) * R{0.5};
-    const R ratio = corner * InverseRoot(Abs(half_gap) + Root(half_gap * half_gap + corner * corner));
+    const R offset =
+        corner * corner * Reciprocal(Abs(half_gap) + Root(half_gap * half_gap + corner * corner));
     Band<R> here = band_[first], next = band_[first + 1];
-    R pivot = here.diagonal - bottom + TimesSignOf(ratio * ratio, half_gap);
+    R pivot = here.diagonal - bottom + TimesSignOf(offset, half_gap);
     R correction = 0, above = 0;
     Rotation<R> rotation{1, 1};
 #pragma unroll 2
@@ -185,11 +157,11 @@ class BidiagonalIteration {
     const R corner = AbsSquared(band_[last_ - 1].coupling);
     const R twice_larger =
         Root(AbsSquared(upper + lower) + corner) + Root(AbsSquared(upper - lower) + corner);
-    const R shift = 2 * upper * lower * InverseRoot(twice_larger * twice_larger);
+    const R shift = 2 * upper * lower * Reciprocal(twice_larger);
 
     Band<R> here = band_[first], next = band_[first + 1];
     const R top = Abs(here.diagonal);
-    R pivot = TimesSignOf((top - shift) * (1 + shift * InverseRoot(top * top)), here.diagonal);
+    R pivot = TimesSignOf((top - shift) * (1 + shift * Reciprocal(top)), here.diagonal);
     R bulge = here.coupling, above = 0;
 #pragma unroll 1
     for (int i = first; i < last_; ++i) {

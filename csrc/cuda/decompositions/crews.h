@@ -10,9 +10,15 @@
 namespace jaxkernels {
 
 inline constexpr int kMostCrewThreads = 512;
-// Caps the registers at 64 a thread, or 128 for complex128.
-template <class S>
-inline constexpr int kCrewBlocksAtOnce = sizeof(S) < 16 ? 2 : 1;
+
+// Launch bounds, for threads that each keep a column of kCapacity entries in registers, or none.
+template <class S, int kCapacity = 0>
+struct CrewBounds {
+  static constexpr int kWords = kCapacity * sizeof(S) / 4;
+  static constexpr int kThreads = kCapacity > 0 ? 256 : kMostCrewThreads;
+  static constexpr int kRegisters = kWords > 32 ? 256 : kWords > 16 || sizeof(S) == 16 ? 128 : 64;
+  static constexpr int kBlocks = 65536 / kRegisters / kThreads;
+};
 
 inline int Tune(const char* name, int fallback) {  // TUNING
   const char* text = getenv(name);  // TUNING
@@ -159,12 +165,13 @@ __device__ __forceinline__ void FinishFetching() {
 // Lays out a kernel's memory and chooses its launch. Reserve the vectors, then call Finish.
 class CrewPlan {
  public:
-  // The crew's size depends on the shape alone, so a result does not depend on the batch.
-  CrewPlan(int64_t rows, int64_t columns) {
+  explicit CrewPlan(int threads) : crew_{threads, std::countr_zero<unsigned>(threads), 1} {}
+
+  // A crew's size depends on the shape alone, so that a result does not depend on the batch.
+  static int ThreadsFor(int64_t rows, int64_t columns, int entries_a_thread) {
     RequireSmall(rows, columns);
-    const unsigned wanted = CeilDiv(std::max<int64_t>(rows * columns, 1), Tune("JK_E", kEntriesAThread));
-    crew_.threads = std::min<unsigned>(std::bit_ceil(wanted), kMostCrewThreads);
-    crew_.log_threads = std::countr_zero<unsigned>(crew_.threads);
+    const unsigned wanted = CeilDiv(rows * columns, Tune("JK_E", entries_a_thread));
+    return std::min<unsigned>(std::bit_ceil(wanted), kMostCrewThreads);
   }
 
   // SmallDivisor is exact within these bounds.
@@ -209,7 +216,7 @@ class CrewPlan {
 
  private:
   // Tuned on an H100.
-  static constexpr int kEntriesAThread = 32, kWantedBlockBytes = 56 * 1024, kWantedBlocks = 128;
+  static constexpr int kWantedBlockBytes = 56 * 1024, kWantedBlocks = 128;
 
   template <class T>
   Region<T> Append(int length) {
@@ -218,7 +225,7 @@ class CrewPlan {
     return {offset, length};
   }
 
-  Crew crew_{};
+  Crew crew_;
   Grid grid_{};
   int bytes_ = 0;
 };

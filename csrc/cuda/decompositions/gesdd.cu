@@ -1,6 +1,7 @@
 // The SVD: Householder reduction to a real bidiagonal matrix, then implicit QR. A wide matrix is
 // transposed. The upright one is factored as L diag(s) T^T, with long vectors L and short ones T.
 #include "cuda/decompositions/householder.h"
+#include "cuda/decompositions/smallest.h"
 #include "cuda/decompositions/spectrum.h"
 #include "registry/dispatch.h"
 #include "registry/specs/spectral.h"
@@ -27,7 +28,7 @@ struct GesddMemory {
 };
 
 template <class S, bool kShared>
-__global__ void __launch_bounds__(kMostCrewThreads, kCrewBlocksAtOnce<S>)
+__global__ void __launch_bounds__(CrewBounds<S>::kThreads, CrewBounds<S>::kBlocks)
     GesddByCrew(GesddProblem<S> problem, Crew crew, GesddMemory<S> memory) {
   using R = RealOf<S>;
   const SpectrumMemory<R>& spectrum = memory.spectrum;
@@ -76,7 +77,8 @@ __global__ void __launch_bounds__(kMostCrewThreads, kCrewBlocksAtOnce<S>)
         }
       }
       crew.Sync();
-      CrewFormBorderedProduct(crew, short_vectors, n, right_tau);
+      CrewSetBorder(crew, short_vectors, n);
+      CrewFormProduct(crew, From(short_vectors, 1, 1), n - 1, n - 1, right_tau, n - 1);
       CrewFormProduct(crew, a, rows, problem.long_vectors, left_tau, n);
     }
 
@@ -112,7 +114,7 @@ void LaunchGesdd(const Call& call) {
   const int rows = std::max(m, n), long_vectors = std::max(p, q);
   const int columns = std::max(k, long_vectors);
   const bool vectors = long_vectors > 0;
-  CrewPlan plan(rows, columns);
+  CrewPlan plan(CrewPlan::ThreadsFor(rows, columns, k <= 24 ? 16 : 32));
   const GesddProblem<S> problem{call.batch,
                                 call.operands[0].As<S>(),
                                 call.results[0].As<RealOf<S>>(),
@@ -134,6 +136,7 @@ void LaunchGesdd(const Call& call) {
 }
 
 void RunGesdd(const Call& call) {
+  if (TryGesddByThread(call)) return;
   WithElement(call.dtype, [&]<class S>() { LaunchGesdd<S>(call); });
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "algorithms/reflector.h"
+#include "cuda/decompositions/band_iterations.h"
 #include "cuda/decompositions/crews.h"
 
 namespace jaxkernels {
@@ -102,12 +103,78 @@ __device__ __forceinline__ void CrewFormProduct(const Crew& crew, SmallMatrix<S>
   }
 }
 
-// Gives `a` the first row and column of the identity, around a product formed in the rest.
+// Gives `a` the first row and column of the identity.
 template <class S>
-__device__ __forceinline__ void CrewFormBorderedProduct(const Crew& crew, SmallMatrix<S> a, int n,
-                                                        const S* tau) {
+__device__ __forceinline__ void CrewSetBorder(const Crew& crew, SmallMatrix<S> a, int n) {
   for (int i = crew.Rank(); i < n; i += crew.threads) a(i, 0) = a(0, i) = FromParts<S>(i == 0);
-  CrewFormProduct(crew, From(a, 1, 1), n - 1, n - 1, tau, n - 1);
+}
+
+// QR, with the diagonal of R kept apart.
+template <class S>
+__device__ __forceinline__ void CrewFactor(const Crew& crew, SmallMatrix<S> a, int m, int n, S* tau,
+                                           RealOf<S>* diagonal) {
+  const Share share = crew.ShareOf(n);
+  for (int k = 0; k < Min(m, n); ++k) {
+    const SmallMatrix<S> v = From(a, k, k);
+    CrewMakeReflector(crew, v, m - k, tau[k], diagonal[k]);
+    crew.Sync();
+    CrewReflect(share, v, Conj(tau[k]), From(v, 0, 1), m - k, n - k - 1);
+    crew.Sync();
+  }
+}
+
+// a = H^H a H, for H = I - tau v v^H. `product` is scratch.
+template <class S>
+__device__ __forceinline__ void ReflectBothSides(const Crew& crew, const Share& share,
+                                                 SmallMatrix<S> v, S tau, SmallMatrix<S> a, int n,
+                                                 S* product) {
+  using R = RealOf<S>;
+  for (int base = 0; base < n; base += share.step) {
+    const int j = base + share.first;
+    const S dot = SharedDot(share, v, From(a, 0, j), j < n ? n : 0);
+    if (j < n && share.part == 0) product[j] = tau * Conj(dot);
+  }
+  crew.Sync();
+  R overlap = 0;
+#pragma unroll 1
+  for (int i = crew.Lane(); i < n; i += crew.Lanes()) overlap += Re(Conj(product[i]) * v(i, 0) * tau);
+  overlap = SumLanes(crew.Lanes(), overlap);
+
+  for (int j = share.first; j < n; j += share.step) {
+    const S v_weight = Conj(product[j] - v(j, 0) * overlap), product_weight = Conj(v(j, 0));
+    const auto updated = [&](int i) {
+      return MinusProduct(MinusProduct(a(i, j), v(i, 0), v_weight), product[i], product_weight);
+    };
+    constexpr int kGroup = 4;
+    int i = share.part;
+#pragma unroll 1
+    for (; i + (kGroup - 1) * share.parts < n; i += kGroup * share.parts) {
+      S group[kGroup];
+      JK_UNROLL
+      for (int g = 0; g < kGroup; ++g) group[g] = updated(i + g * share.parts);
+      JK_UNROLL
+      for (int g = 0; g < kGroup; ++g) a(i + g * share.parts, j) = group[g];
+    }
+#pragma unroll 1
+    for (; i < n; i += share.parts) a(i, j) = updated(i);
+  }
+}
+
+// Reduces a Hermitian matrix, both of whose triangles are filled in, to a real band. Reflector k
+// starts in row k + 1 of column k.
+template <class S>
+__device__ __forceinline__ void CrewTridiagonalize(const Crew& crew, SmallMatrix<S> a, int n, S* tau,
+                                                   Band<RealOf<S>>* band, S* product) {
+  const Share share = crew.ShareOf(n);
+  for (int k = 0; k + 1 < n; ++k) {
+    const SmallMatrix<S> v = From(a, k + 1, k);
+    CrewMakeReflector(crew, v, n - k - 1, tau[k], band[k].coupling);
+    crew.Sync();
+    if (k + 2 == n) break;  // A reflector of length 1 is a phase, which cancels.
+    ReflectBothSides(crew, share, v, tau[k], From(v, 0, 1), n - k - 1, product);
+    crew.Sync();
+  }
+  for (int i = crew.Rank(); i < n; i += crew.threads) band[i].diagonal = Re(a(i, i));
 }
 
 }  // namespace jaxkernels

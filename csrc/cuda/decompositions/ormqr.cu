@@ -35,7 +35,7 @@ struct OrmqrMemory {
 };
 
 template <class S, bool kShared>
-__global__ void __launch_bounds__(kMostCrewThreads, kCrewBlocksAtOnce<S>)
+__global__ void __launch_bounds__(CrewBounds<S>::kThreads, CrewBounds<S>::kBlocks)
     OrmqrByCrew(OrmqrProblem<S> problem, Crew crew, OrmqrMemory<S> memory) {
   const int m = problem.reflector_shape.rows.value, count = problem.reflector_shape.columns.value;
   const bool left = problem.left;
@@ -91,7 +91,7 @@ void LaunchOrmqr(const Call& call) {
   if (m == 0 || vectors == 0) return;
   const int width = std::min(vectors, PanelWidth(m));
   const int64_t panels = CeilDiv(vectors, width);
-  CrewPlan plan(m, int64_t{count} + width);
+  CrewPlan plan(CrewPlan::ThreadsFor(m, int64_t{count} + width, 32));
   const OrmqrProblem<S> problem{call.operands[0],
                                 call.operands[1],
                                 call.operands[2].As<S>(),

@@ -1,5 +1,6 @@
 // geqrf, orgqr and the fused QR: one kernel that factors, forms Q, or does both.
-#include "cuda/decompositions/householder.h"
+#include "cuda/decompositions/columns.h"
+#include "cuda/decompositions/smallest.h"
 #include "registry/dispatch.h"
 #include "registry/specs/qr.h"
 
@@ -23,8 +24,8 @@ struct QrMemory {
   Slots<S> slots;
 };
 
-template <class S, bool kShared>
-__global__ void __launch_bounds__(kMostCrewThreads, kCrewBlocksAtOnce<S>)
+template <class S, bool kShared, int kCapacity>
+__global__ void __launch_bounds__(CrewBounds<S, kCapacity>::kThreads, CrewBounds<S, kCapacity>::kBlocks)
     QrByCrew(QrProblem<S> problem, Crew crew, QrMemory<S> memory, Dense tau_shape) {
   const int m = problem.a_shape.rows.value, n = problem.a_shape.columns.value;
   const int reflectors = problem.reflectors;
@@ -45,13 +46,10 @@ __global__ void __launch_bounds__(kMostCrewThreads, kCrewBlocksAtOnce<S>)
     FinishFetching();
 
     if (problem.r_shape.Size() > 0) {
-      const Share share = crew.ShareOf(n);
-      for (int k = 0; k < reflectors; ++k) {
-        const SmallMatrix<S> v = From(a, k, k);
-        CrewMakeReflector(crew, v, m - k, tau[k], crew.Array(memory.diagonal)[k]);
-        crew.Sync();
-        CrewReflect(share, v, Conj(tau[k]), From(v, 0, 1), m - k, n - k - 1);
-        crew.Sync();
+      if constexpr (kCapacity > 0) {
+        ColumnFactor<kCapacity>(a, m, n, tau, crew.Array(memory.diagonal));
+      } else {
+        CrewFactor(crew, a, m, n, tau, crew.Array(memory.diagonal));
       }
       __syncthreads();
       S* const r = problem.r + first * problem.r_shape.Size();
@@ -69,7 +67,7 @@ __global__ void __launch_bounds__(kMostCrewThreads, kCrewBlocksAtOnce<S>)
 
     if (problem.q_shape.Size() == 0) return;
     __syncthreads();
-    CrewFormProduct(crew, a, m, problem.q_shape.columns.value, tau, reflectors);
+    FormProduct<kCapacity>(crew, a, m, problem.q_shape.columns.value, tau, reflectors);
     __syncthreads();
     S* const q = problem.q + first * problem.q_shape.Size();
     problem.q_shape.ForEach(
@@ -82,12 +80,15 @@ void LaunchQr(const Call& call, const QrProblem<S>& problem) {
   if (problem.r_shape.Size() == 0 && problem.q_shape.Size() == 0) return;
   const int rows = problem.a_shape.rows.value;
   const int columns = std::max(problem.a_shape.columns.value, problem.q_shape.columns.value);
-  CrewPlan plan(rows, columns);
-  const QrMemory<S> memory{plan.Reserve<S>(problem.reflectors),
-                           plan.Reserve<RealOf<S>>(problem.reflectors),
-                           plan.Finish<S>(call, call.batch, rows, columns)};
-  Launch(memory.slots.workspace ? QrByCrew<S, false> : QrByCrew<S, true>, call, plan.grid(),
-         problem, plan.crew(), memory, Dense{1, problem.reflectors});
+  WithColumnCapacity<S>(rows, columns, [&]<int kCapacity>(Fixed<kCapacity>) {
+    CrewPlan plan(kCapacity > 0 ? kColumnLanes<kCapacity>
+                                : CrewPlan::ThreadsFor(rows, columns, sizeof(S) == 4 ? 64 : 32));
+    const QrMemory<S> memory{plan.Reserve<S>(problem.reflectors),
+                             plan.Reserve<RealOf<S>>(problem.reflectors),
+                             plan.Finish<S>(call, call.batch, rows, columns)};
+    Launch(memory.slots.workspace ? QrByCrew<S, false, 0> : QrByCrew<S, true, kCapacity>, call,
+           plan.grid(), problem, plan.crew(), memory, Dense{1, problem.reflectors});
+  });
 }
 
 // A problem with no results yet, whose q has `q_columns` columns and whose r has `r_rows` rows.
@@ -100,6 +101,7 @@ QrProblem<S> Describe(const Call& call, int reflectors, int q_columns, int r_row
 }
 
 void RunGeqrf(const Call& call) {
+  if (TryGeqrfByThread(call)) return;
   WithElement(call.dtype, [&]<class S>() {
     QrProblem<S> problem = Describe<S>(call, call.Size('k'), 0, call.Size('m'));
     problem.r = call.results[0].As<S>();
@@ -109,6 +111,7 @@ void RunGeqrf(const Call& call) {
 }
 
 void RunOrgqr(const Call& call) {
+  if (TryOrgqrByThread(call)) return;
   WithElement(call.dtype, [&]<class S>() {
     QrProblem<S> problem = Describe<S>(call, call.Size('k'), call.Size('n'), 0);
     problem.given_tau = call.operands[1].As<S>();
@@ -118,6 +121,7 @@ void RunOrgqr(const Call& call) {
 }
 
 void RunQr(const Call& call) {
+  if (TryQrByThread(call)) return;
   WithElement(call.dtype, [&]<class S>() {
     const int reflectors = std::min(call.Size('m'), call.Size('n'));
     QrProblem<S> problem = Describe<S>(call, reflectors, call.Size('p'), call.Size('s'));

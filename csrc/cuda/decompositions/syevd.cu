@@ -1,12 +1,16 @@
-// Hermitian eigenproblems: Householder reduction to a real tridiagonal matrix, then implicit QR.
+// Hermitian eigenproblems: Householder reduction to a real tridiagonal matrix, then implicit QR,
+// or for all but small matrices divide and conquer.
 #include "algorithms/cholesky.h"
-#include "cuda/decompositions/householder.h"
-#include "cuda/decompositions/spectrum.h"
+#include "cuda/decompositions/columns.h"
+#include "cuda/decompositions/divide_and_conquer.h"
+#include "cuda/decompositions/smallest.h"
 #include "registry/dispatch.h"
 #include "registry/specs/spectral.h"
 
 namespace jaxkernels {
 namespace {
+
+constexpr int kLeastDividedOrder = 20;
 
 template <class S>
 struct SyevdProblem {
@@ -22,6 +26,8 @@ struct SyevdProblem {
 template <class S>
 struct SyevdMemory {
   SpectrumMemory<RealOf<S>> spectrum;
+  bool divide;
+  MergeMemory<RealOf<S>> merges;
   Region<S> tau, product;
   Slots<S> slots;
 };
@@ -46,45 +52,8 @@ __device__ __forceinline__ unsigned MakeHermitian(const Share& share, SmallMatri
   return largest;
 }
 
-// a = H^H a H, for H = I - tau v v^H. `product` is scratch.
-template <class S>
-__device__ __forceinline__ void ReflectBothSides(const Crew& crew, const Share& share,
-                                                 SmallMatrix<S> v, S tau, SmallMatrix<S> a, int n,
-                                                 S* product) {
-  using R = RealOf<S>;
-  for (int base = 0; base < n; base += share.step) {
-    const int j = base + share.first;
-    const S dot = SharedDot(share, v, From(a, 0, j), j < n ? n : 0);
-    if (j < n && share.part == 0) product[j] = tau * Conj(dot);
-  }
-  crew.Sync();
-  R overlap = 0;
-#pragma unroll 1
-  for (int i = crew.Lane(); i < n; i += crew.Lanes()) overlap += Re(Conj(product[i]) * v(i, 0) * tau);
-  overlap = SumLanes(crew.Lanes(), overlap);
-
-  for (int j = share.first; j < n; j += share.step) {
-    const S v_weight = Conj(product[j] - v(j, 0) * overlap), product_weight = Conj(v(j, 0));
-    const auto updated = [&](int i) {
-      return MinusProduct(MinusProduct(a(i, j), v(i, 0), v_weight), product[i], product_weight);
-    };
-    constexpr int kGroup = 4;
-    int i = share.part;
-#pragma unroll 1
-    for (; i + (kGroup - 1) * share.parts < n; i += kGroup * share.parts) {
-      S group[kGroup];
-      JK_UNROLL
-      for (int g = 0; g < kGroup; ++g) group[g] = updated(i + g * share.parts);
-      JK_UNROLL
-      for (int g = 0; g < kGroup; ++g) a(i + g * share.parts, j) = group[g];
-    }
-#pragma unroll 1
-    for (; i < n; i += share.parts) a(i, j) = updated(i);
-  }
-}
-
-template <class S, bool kShared>
-__global__ void __launch_bounds__(kMostCrewThreads, kCrewBlocksAtOnce<S>)
+template <class S, bool kShared, int kCapacity>
+__global__ void __launch_bounds__(CrewBounds<S, kCapacity>::kThreads, CrewBounds<S, kCapacity>::kBlocks)
     SyevdByCrew(SyevdProblem<S> problem, Crew crew, SyevdMemory<S> memory) {
   using R = RealOf<S>;
   const SpectrumMemory<R>& spectrum = memory.spectrum;
@@ -106,22 +75,25 @@ __global__ void __launch_bounds__(kMostCrewThreads, kCrewBlocksAtOnce<S>)
     const unsigned largest = MakeHermitian(share, a, n, problem.lower, problem.symmetrize);
     CrewNormalize(crew, share, a, n, n, largest, *crew.Array(spectrum.outcome));
 
-    for (int k = 0; k + 1 < n; ++k) {
-      const SmallMatrix<S> v = From(a, k + 1, k);
-      CrewMakeReflector(crew, v, n - k - 1, tau[k], band[k].coupling);
-      crew.Sync();
-      if (k + 2 == n) break;  // A reflector of length 1 is a phase, which cancels.
-      ReflectBothSides(crew, share, v, tau[k], From(v, 0, 1), n - k - 1, crew.Array(memory.product));
-      crew.Sync();
+    if constexpr (kCapacity > 0) {
+      ColumnTridiagonalize<kCapacity>(a, n, tau, band);
+    } else {
+      CrewTridiagonalize(crew, a, n, tau, band, crew.Array(memory.product));
     }
-    for (int i = crew.Rank(); i < n; i += crew.threads) band[i].diagonal = Re(a(i, i));
     if (vector_rows > 0) {
+      const SmallMatrix<S> q = vectors(crew.Index());
       crew.Sync();
-      CrewFormBorderedProduct(crew, vectors(crew.Index()), n, tau);
+      CrewSetBorder(crew, q, n);
+      FormProduct<kCapacity>(crew, From(q, 1, 1), n - 1, n - 1, tau, n - 1);
     }
 
-    BlockDiagonalize<TridiagonalIteration<R>>(crew, count, spectrum, vectors(crew.Index()),
-                                              vector_rows, vector_rows);
+    if (memory.divide) {
+      CrewDivideAndConquer(crew, spectrum, memory.merges, vectors(crew.Index()), vector_rows);
+      __syncthreads();
+    } else {
+      BlockDiagonalize<TridiagonalIteration<R>>(crew, count, spectrum, vectors(crew.Index()),
+                                                vector_rows, vector_rows);
+    }
     BlockSort(crew, count, spectrum, [](R value) { return value; });
     BlockStore(crew, first, count, spectrum, problem.w, problem.w_shape, [&](int member, int, int j) {
       return crew.Array(spectrum.band, member)[crew.Array(spectrum.order, member)[j]].diagonal *
@@ -140,7 +112,7 @@ __global__ void __launch_bounds__(kMostCrewThreads, kCrewBlocksAtOnce<S>)
 template <class S>
 void LaunchSyevd(const Call& call) {
   const int n = call.Size('n'), p = call.Size('p');
-  CrewPlan plan(n, n);
+  CrewPlan::RequireSmall(n, n);
   const SyevdProblem<S> problem{call.batch,
                                 call.operands[0].As<S>(),
                                 call.results[0].As<RealOf<S>>(),
@@ -151,15 +123,24 @@ void LaunchSyevd(const Call& call) {
                                 {n, n},
                                 {1, n},
                                 {n, p}};
-  const SyevdMemory<S> memory{{plan, n, p > 0 ? 1 : 0},
-                              plan.Reserve<S>(n - 1),
-                              plan.Reserve<S>(n - 1),
-                              plan.Finish<S>(call, call.batch, n, n)};
-  Launch(memory.slots.workspace ? SyevdByCrew<S, false> : SyevdByCrew<S, true>, call, plan.grid(),
-         problem, plan.crew(), memory);
+  const bool divide = n >= Tune("JK_D", kLeastDividedOrder);
+  WithColumnCapacity<S>(n, n, [&]<int kCapacity>(Fixed<kCapacity>) {
+    // Divide and conquer needs a thread for each eigenvalue.
+    const int fewest = kCapacity > 0 || divide ? std::bit_ceil<unsigned>(n) : 1;
+    CrewPlan plan(kCapacity > 0 ? fewest : std::max(fewest, CrewPlan::ThreadsFor(n, n, 32)));
+    const SyevdMemory<S> memory{{plan, n, p > 0 && !divide ? 1 : 0},
+                                divide,
+                                {plan, divide ? n : 0},
+                                plan.Reserve<S>(n - 1),
+                                plan.Reserve<S>(kCapacity > 0 ? 0 : n - 1),
+                                plan.Finish<S>(call, call.batch, n, n)};
+    Launch(memory.slots.workspace ? SyevdByCrew<S, false, 0> : SyevdByCrew<S, true, kCapacity>,
+           call, plan.grid(), problem, plan.crew(), memory);
+  });
 }
 
 void RunSyevd(const Call& call) {
+  if (TrySyevdByThread(call)) return;
   WithElement(call.dtype, [&]<class S>() { LaunchSyevd<S>(call); });
 }
 
