@@ -122,13 +122,13 @@ __global__ void GesddByThread(int64_t batch, SpectralBuffers buffers) {
   });
 }
 
-// Launches choose<S, order>() if the matrices are `rows` by n, square and small enough.
+// Launches choose(element, order) if the matrices are `rows` by n, square and small enough.
 template <class Choose, class... Args>
 bool TryByThread(const Call& call, int rows, Choose choose, const Args&... args) {
   if (rows != call.Size('n') || rows < 1 || rows > 4) return false;
   WithCapacity<1, 2, 3, 4>(rows, [&]<int kOrder>(Fixed<kOrder>) {
     WithElement(call.dtype, [&]<class S>() {
-      Launch(choose.template operator()<S, kOrder>(), call, Team<1>::GridFor(call.batch), call.batch,
+      Launch(choose(S{}, Fixed<kOrder>{}), call, Team<1>::GridFor(call.batch), call.batch,
              args...);
     });
   });
@@ -136,7 +136,7 @@ bool TryByThread(const Call& call, int rows, Choose choose, const Args&... args)
 }
 
 bool TryQr(const Call& call, const QrBuffers& buffers) {
-  const auto choose = []<class S, int kOrder>() { return &QrByThread<S, kOrder>; };
+  const auto choose = []<class S, int kOrder>(S, Fixed<kOrder>) { return &QrByThread<S, kOrder>; };
   return TryByThread(call, call.Size('m'), choose, buffers);
 }
 
@@ -165,7 +165,7 @@ bool TryQrByThread(const Call& call) {
 bool TrySyevdByThread(const Call& call) {
   const SpectralBuffers buffers{call.operands[0].data, call.results[0].data, IfWanted(call, 1),
                                 nullptr, call.results[2].As<int32_t>()};
-  const auto choose = []<class S, int kOrder>() { return &SyevdByThread<S, kOrder>; };
+  const auto choose = []<class S, int kOrder>(S, Fixed<kOrder>) { return &SyevdByThread<S, kOrder>; };
   return TryByThread(call, call.Size('n'), choose, buffers, call.Flag("lower"),
                      call.Flag("symmetrize"));
 }
@@ -173,7 +173,7 @@ bool TrySyevdByThread(const Call& call) {
 bool TryGesddByThread(const Call& call) {
   const SpectralBuffers buffers{call.operands[0].data, call.results[0].data, IfWanted(call, 1),
                                 IfWanted(call, 2), call.results[3].As<int32_t>()};
-  const auto choose = []<class S, int kOrder>() { return &GesddByThread<S, kOrder>; };
+  const auto choose = []<class S, int kOrder>(S, Fixed<kOrder>) { return &GesddByThread<S, kOrder>; };
   return TryByThread(call, call.Size('m'), choose, buffers);
 }
 
