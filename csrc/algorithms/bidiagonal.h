@@ -29,11 +29,20 @@ JK_INLINE BidiagonalBases<T> Bidiagonalize(Matrix<T> a, int m, int n, RealOf<T>*
   }
 }
 
-// The smaller singular value of the trailing 2 by 2.
+// The direction of the first column of B^T B - shift, for Wilkinson's shift of B B^T. The shift is
+// kept as an offset from the last d squared, since in a tight cluster it would round to that.
 template <class V>
-JK_INLINE V BidiagonalShift(const ActiveBlock<V>& block) {
-  const V f = Abs(block.bottom_d0), h = Abs(block.bottom_d1), g2 = AbsSquared(block.bottom_e);
-  return (f + f) * h / (Sqrt(AbsSquared(f + h) + g2) + Sqrt(AbsSquared(f - h) + g2));
+JK_INLINE void ShiftedFirstColumn(const ActiveBlock<V>& block, V& f, V& g) {
+  const V last = block.bottom_d1, coupling = block.bottom_e * last;
+  const auto square_above_last = [&](V d) JK_LAMBDA { return (d - last) * (d + last); };
+  const V half_gap =
+      (square_above_last(block.bottom_d0) + AbsSquared(block.bottom_e)) * Splat<V>(0.5);
+  const V root = TimesSignOf(Hypot(half_gap, coupling), half_gap);
+  f = square_above_last(block.top_d) + coupling * (coupling / (half_gap + root));
+  g = block.top_d * block.top_e;
+  const V scale = UnitScale(Max(Abs(f), Abs(g)));
+  f *= scale;
+  g *= scale;
 }
 
 // MakeRotation without its scaling. Where the squares could underflow, g is negligible.
@@ -46,24 +55,30 @@ JK_INLINE Rotation<V> ChaseRotation(V f, V g, Mask<V> active, V& length) {
   return {Select(rotate, f / norm, Splat<V>(1)), Select(rotate, g / norm, V{})};
 }
 
+// Just above a power of two, square roots round down more often than up. With singular values
+// clustered there, the rotations would lengthen the vectors steadily.
+template <class V>
+JK_INLINE Rotation<V> Renormalized(Rotation<V> r) {
+  const V excess = ((r.c * r.c - Splat<V>(1)) + r.s * r.s) * Splat<V>(0.5);
+  return {r.c - r.c * excess, r.s - r.s * excess};
+}
+
 // One implicitly shifted QR step, in the lanes that are `chosen`.
 template <class V>
 JK_INLINE void ShiftedSweep(V* d, V* e, const ActiveBlock<V>& block, Mask<V> chosen,
                             Rotation<V>* lefts, Rotation<V>* rights) {
-  const V one = Splat<V>(1), shift = BidiagonalShift(block), top = Abs(block.top_d);
-  // The first column of B^T B - shift^2, scaled to the size of B.
-  const V scale = UnitScale(Max(top, shift));
-  const V top_f = (top - shift) * ((top + shift) * scale),
-          top_g = block.top_d * scale * block.top_e;
+  const V one = Splat<V>(1);
+  V top_f, top_g;
+  ShiftedFirstColumn(block, top_f, top_g);
   V f = top_f, g = top_g, index = Splat<V>(block.first), carried_cosine = one;
   for (int i = block.first; i < block.last; ++i, index += one) {
     const Mask<V> active = chosen & (index >= block.low) & (index < block.high);
     V length, diagonal = d[i], coupling = e[i] * carried_cosine;
-    const Rotation<V> right = ChaseRotation(f, g, active, length);
+    Rotation<V> right = ChaseRotation(f, g, active, length);
     if (i > 0) e[i - 1] = Select(active & (index > block.low), length, e[i - 1]);
     right.Apply(diagonal, coupling);
     V next_d = right.c * d[i + 1];
-    const Rotation<V> left = ChaseRotation(diagonal, right.s * d[i + 1], active, length);
+    Rotation<V> left = ChaseRotation(diagonal, right.s * d[i + 1], active, length);
     left.Apply(coupling, next_d);
     d[i] = Select(active, length, d[i]);
     d[i + 1] = Select(active, next_d, d[i + 1]);
@@ -71,8 +86,8 @@ JK_INLINE void ShiftedSweep(V* d, V* e, const ActiveBlock<V>& block, Mask<V> cho
     f = Select(active, coupling, top_f);
     g = Select(active, left.s * e[i + 1], top_g);
     carried_cosine = left.c;
-    lefts[i] = left;
-    rights[i] = right;
+    lefts[i] = Renormalized(left);
+    rights[i] = Renormalized(right);
   }
 }
 
