@@ -4,6 +4,7 @@ Host targets take any size. The choices inside them are in csrc/host/tuning.h.
 """
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -75,6 +76,36 @@ CUDA_LIMITS: dict[str, Limit | AreaLimit] = {
 }
 
 
+def _lone_large_qr(problem: Problem) -> str | None:
+    if problem.batch == 1 and problem.sizes["m"] * problem.sizes["n"] >= 8192:
+        return "stock is faster for one matrix this large"
+    return None
+
+
+def _few_large_svds(problem: Problem) -> str | None:
+    short, long = sorted(problem.sizes[letter] for letter in "mn")
+    fewest = 3 if short > 96 else 2 if short >= 64 or long > 4096 else 0
+    if problem.batch is not None and problem.batch < fewest:
+        return "stock is faster for so few matrices this large"
+    return None
+
+
+def _eigh_beyond_shared_memory(problem: Problem) -> str | None:
+    if problem.dtype.itemsize == 16 and problem.sizes["p"] > 112:
+        return "stock is faster for complex128 eigenvectors above order 112"
+    return None
+
+
+# Calls within CUDA_LIMITS that stock was measured to serve faster, on Hopper.
+CUDA_SLOWER: dict[str, Callable[[Problem], str | None]] = {
+    "jaxkernels_geqrf": _lone_large_qr,
+    "jaxkernels_orgqr": _lone_large_qr,
+    "jaxkernels_qr": _lone_large_qr,
+    "jaxkernels_syevd": _eigh_beyond_shared_memory,
+    "jaxkernels_gesdd": _few_large_svds,
+}
+
+
 def why_stock(target: str, platform: str, problem: Problem) -> str | None:
     """The reason that a call lowers to stock JAX, or None if our target serves it."""
     library = registry.LIBRARIES.get(platform)
@@ -85,7 +116,11 @@ def why_stock(target: str, platform: str, problem: Problem) -> str | None:
     if target not in library.targets:
         return f"no {platform} kernel"
     if platform == "cuda" and target in CUDA_LIMITS:
-        return CUDA_LIMITS[target].exceeded_by(problem)
+        if reason := CUDA_LIMITS[target].exceeded_by(problem):
+            return reason
+        # Outside Python there are no stock kernels to fall back on.
+        if target in CUDA_SLOWER and not EXPORTING_TARGETS.value:
+            return CUDA_SLOWER[target](problem)
     return None
 
 

@@ -1,4 +1,4 @@
-// The reductions of householder.h for matrices of up to kCapacity rows and columns, unrolled. Each
+// The QR steps of householder.h for matrices of up to kCapacity rows and columns, unrolled. Each
 // of a crew's kColumnLanes threads keeps one column in registers, padded with zeros.
 #pragma once
 
@@ -9,17 +9,20 @@ namespace jaxkernels {
 template <int kCapacity>
 inline constexpr int kColumnLanes = std::bit_ceil(unsigned{kCapacity});
 
-// Calls body(Fixed<capacity>{}), with 0 for a matrix that is too large or too thin to gain.
+// Calls body(Fixed<capacity>{}), with 0 where working in shared memory is faster: for a matrix
+// that would be mostly padding, or whose columns take too many registers.
 template <class S, class Body>
 void WithColumnCapacity(int rows, int columns, Body&& body) {
-  const int side = std::max(rows, columns);
-  if (side <= 4 || side > Tune("JK_R", 32) || side > (kIsComplex<S> ? 16 : 32) || side > 2 * std::min(rows, columns)) {
-    body(Fixed<0>{});
-  } else if constexpr (kIsComplex<S>) {
-    WithCapacity<8, 16>(side, body);
-  } else {
-    WithCapacity<8, 12, 16, 24, 32>(side, body);
+  if constexpr (!kIsComplex<S>) {
+    const int side = std::max(rows, columns);
+    if (side <= 2 * std::min(rows, columns)) {
+      if (side >= 7 && side <= 16) return WithCapacity<8, 12, 16>(side, body);
+      if constexpr (sizeof(S) == 4) {
+        if (side >= 20 && side <= 32) return WithCapacity<24, 32>(side, body);
+      }
+    }
   }
+  body(Fixed<0>{});
 }
 
 template <class S, int kCapacity>
@@ -46,17 +49,17 @@ struct Column {
     });
   }
 
-  // Every thread makes the reflector for column `k` from row `head` on, with the tail of its vector
+  // Every thread makes the reflector for column `k`, with the tail of its vector
   // in `v`. The column's owner also keeps that in place.
-  __device__ __forceinline__ Reflector<S> Eliminate(int k, int head, S (&v)[kCapacity]) {
+  __device__ __forceinline__ Reflector<S> Eliminate(int k, S (&v)[kCapacity]) {
     RealOf<S> largest = 0, squares = 0;
-    ForRows(head, [&](int i) { v[i] = Shuffle<kLanes>(entries[i], k); });
-    ForRows(head + 1, [&](int i) { largest = Max(largest, AbsMax(v[i])); });
-    const RealOf<S> scale = ReflectorScale(v[head], largest);
-    ForRows(head + 1, [&](int i) { squares += AbsSquared(v[i] * scale); });
-    const Reflector<S> reflector = ReflectorFromSums(v[head], largest, squares);
-    ForRows(head + 1, [&](int i) { v[i] = reflector.VectorEntry(v[i]); });
-    if (Lane() == k) ForRows(head + 1, [&](int i) { entries[i] = v[i]; });
+    ForRows(k, [&](int i) { v[i] = Shuffle<kLanes>(entries[i], k); });
+    ForRows(k + 1, [&](int i) { largest = Max(largest, AbsMax(v[i])); });
+    const RealOf<S> scale = ReflectorScale(v[k], largest);
+    ForRows(k + 1, [&](int i) { squares += AbsSquared(v[i] * scale); });
+    const Reflector<S> reflector = ReflectorFromSums(v[k], largest, squares);
+    ForRows(k + 1, [&](int i) { v[i] = reflector.VectorEntry(v[i]); });
+    if (Lane() == k) ForRows(k + 1, [&](int i) { entries[i] = v[i]; });
     return reflector;
   }
 
@@ -80,7 +83,7 @@ __device__ __forceinline__ void ColumnFactor(SmallMatrix<S> a, int m, int n, S* 
   for (int k = 0; k < kCapacity; ++k) {
     if (k >= Min(m, n)) break;
     S v[kCapacity];
-    const Reflector<S> reflector = column.Eliminate(k, k, v);
+    const Reflector<S> reflector = column.Eliminate(k, v);
     if (column.Lane() == k) {
       tau[k] = reflector.tau;
       diagonal[k] = reflector.beta;
@@ -91,38 +94,6 @@ __device__ __forceinline__ void ColumnFactor(SmallMatrix<S> a, int m, int n, S* 
     }
   }
   column.Store(a, m, n);
-}
-
-template <int kCapacity, class S>
-__device__ __forceinline__ void ColumnTridiagonalize(SmallMatrix<S> a, int n, S* tau,
-                                                     Band<RealOf<S>>* band) {
-  using R = RealOf<S>;
-  constexpr int kLanes = kColumnLanes<kCapacity>;
-  Column<S, kCapacity> column;
-  column.Load(a, n, n);
-  JK_UNROLL
-  for (int k = 0; k + 1 < kCapacity; ++k) {
-    if (k + 1 >= n) break;
-    S v[kCapacity];
-    const Reflector<S> reflector = column.Eliminate(k, k + 1, v);
-    if (column.Lane() == k) {
-      tau[k] = reflector.tau;
-      band[k].coupling = reflector.beta;
-    }
-    const bool trailing = column.Lane() > k;
-    v[k + 1] = FromParts<S>(1);
-    S own{};  // Not from row k: the two triangles round differently.
-    column.ForRows(k + 1, [&](int i) { own = Select(column.Lane() == i, v[i], own); });
-    const S product = trailing ? reflector.tau * Conj(column.Dot(S{}, k + 1, v)) : S{};
-    const R overlap = GroupReduce<kLanes>(Re(Conj(product) * own * reflector.tau),
-                                          [](R x, R y) { return x + y; });
-    const S w = product - own * (overlap / 2);
-    column.Subtract(k + 1, v, Conj(w));
-    column.ForRows(k + 1, [&](int i) { v[i] = Shuffle<kLanes>(w, i); });
-    column.Subtract(k + 1, v, Conj(own));
-  }
-  column.Store(a, n, n);
-  if (const int j = column.Lane(); j < n) band[j].diagonal = Re(a(j, j));
 }
 
 template <int kCapacity, class S>
@@ -148,16 +119,6 @@ __device__ __forceinline__ void ColumnFormProduct(SmallMatrix<S> a, int rows, in
     column.Subtract(k + 1, v, weight);
   }
   column.Store(a, rows, columns);
-}
-
-template <int kCapacity, class S>
-__device__ __forceinline__ void FormProduct(const Crew& crew, SmallMatrix<S> a, int rows,
-                                            int columns, const S* tau, int count) {
-  if constexpr (kCapacity > 0) {
-    ColumnFormProduct<kCapacity>(a, rows, columns, tau, count);
-  } else {
-    CrewFormProduct(crew, a, rows, columns, tau, count);
-  }
 }
 
 }  // namespace jaxkernels

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <bit>
-#include <cstdlib>
 
 #include "cuda/staging.h"
 
@@ -16,14 +15,9 @@ template <class S, int kCapacity = 0>
 struct CrewBounds {
   static constexpr int kWords = kCapacity * sizeof(S) / 4;
   static constexpr int kThreads = kCapacity > 0 ? 256 : kMostCrewThreads;
-  static constexpr int kRegisters = kWords > 32 ? 256 : kWords > 16 || sizeof(S) == 16 ? 128 : 64;
+  static constexpr int kRegisters = kWords > 16 || sizeof(S) == 16 ? 128 : kWords > 12 ? 80 : 64;
   static constexpr int kBlocks = 65536 / kRegisters / kThreads;
 };
-
-inline int Tune(const char* name, int fallback) {  // TUNING
-  const char* text = getenv(name);  // TUNING
-  return text ? atoi(text) : fallback;  // TUNING
-}  // TUNING
 
 // An array in shared memory for each crew of a block.
 template <class T>
@@ -167,10 +161,11 @@ class CrewPlan {
  public:
   explicit CrewPlan(int threads) : crew_{threads, std::countr_zero<unsigned>(threads), 1} {}
 
-  // A crew's size depends on the shape alone, so that a result does not depend on the batch.
+  // A crew's size depends on the shape alone, so that a result does not depend on the batch. Each
+  // kernel's `entries_a_thread` was tuned on Hopper.
   static int ThreadsFor(int64_t rows, int64_t columns, int entries_a_thread) {
     RequireSmall(rows, columns);
-    const unsigned wanted = CeilDiv(rows * columns, Tune("JK_E", entries_a_thread));
+    const unsigned wanted = CeilDiv(rows * columns, entries_a_thread);
     return std::min<unsigned>(std::bit_ceil(wanted), kMostCrewThreads);
   }
 
@@ -195,9 +190,9 @@ class CrewPlan {
         Append<S>(threads < 32 ? (CeilDiv(length, threads) | 1) * threads : length);
 
     const int fewest = CeilDiv(32, threads);
-    int per_block = std::max(Tune("JK_B", threads < 8 ? 128 : 256) / threads, 1);
+    int per_block = std::max((threads < 8 ? 128 : 256) / threads, 1);
     while (per_block > fewest &&
-           (per_block * bytes_ > Tune("JK_S", kWantedBlockBytes) || items < per_block * kWantedBlocks)) {
+           (per_block * bytes_ > kWantedBlockBytes || items < per_block * kWantedBlocks)) {
       per_block /= 2;
     }
     crew_.per_block = per_block;
@@ -215,7 +210,6 @@ class CrewPlan {
   const Grid& grid() const { return grid_; }
 
  private:
-  // Tuned on an H100.
   static constexpr int kWantedBlockBytes = 56 * 1024, kWantedBlocks = 128;
 
   template <class T>

@@ -151,7 +151,8 @@ class Merge {
     R product = 1;
 #pragma unroll 4
     for (int i = block_.begin; i < end; ++i) {
-      product *= roots_[i].DistanceTo(value) * Reciprocal(i == j_ ? R{-1} : value - poles_[i].value);
+      product *=
+          roots_[i].DistanceTo(value) * Reciprocal(i == j_ ? R{-1} : value - poles_[i].value);
     }
     poles_[j_].z = TimesSignOf(Root(product), poles_[j_].z);
   }
@@ -220,7 +221,8 @@ __device__ __forceinline__ void CombineVectors(const Crew& crew, const Merge<Rea
     RealOf<S> factor = 0;
     if (active) {
       int offsets[kRows];
-      For(0, Fixed<kRows>{}, [&](int r) { offsets[r] = Min(top + r, rows - 1) * vectors.row_stride; });
+      For(0, Fixed<kRows>{},
+          [&](int r) { offsets[r] = Min(top + r, rows - 1) * vectors.row_stride; });
       factor = merge.Combine([&](int column, RealOf<S> weight) {
         const S* const entries = vectors.data + column;
         For(0, Fixed<kRows>{}, [&](int r) { sums[r] = sums[r] + entries[offsets[r]] * weight; });

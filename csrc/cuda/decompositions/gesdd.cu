@@ -94,9 +94,10 @@ __global__ void __launch_bounds__(CrewBounds<S>::kThreads, CrewBounds<S>::kBlock
       const S entry = slot(member)(is_short ? rows + i : i, column);
       return is_short && value(member, j) < 0 ? -entry : entry;
     };
-    BlockStore(crew, first, count, spectrum, problem.s, problem.s_shape, [&](int member, int, int j) {
-      return Abs(value(member, j)) * crew.Array(spectrum.outcome, member)->power;
-    });
+    BlockStore(crew, first, count, spectrum, problem.s, problem.s_shape,
+               [&](int member, int, int j) {
+                 return Abs(value(member, j)) * crew.Array(spectrum.outcome, member)->power;
+               });
     BlockStore(crew, first, count, spectrum, problem.u, problem.u_shape,
                [&](int member, int i, int j) { return vector_entry(wide, member, i, j); });
     BlockStore(crew, first, count, spectrum, problem.vh, problem.vh_shape,
@@ -114,7 +115,7 @@ void LaunchGesdd(const Call& call) {
   const int rows = std::max(m, n), long_vectors = std::max(p, q);
   const int columns = std::max(k, long_vectors);
   const bool vectors = long_vectors > 0;
-  CrewPlan plan(CrewPlan::ThreadsFor(rows, columns, k <= 24 ? 16 : 32));
+  CrewPlan plan(CrewPlan::ThreadsFor(rows, columns, rows <= 16 ? 22 : 32));
   const GesddProblem<S> problem{call.batch,
                                 call.operands[0].As<S>(),
                                 call.results[0].As<RealOf<S>>(),

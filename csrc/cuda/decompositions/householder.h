@@ -69,7 +69,8 @@ __device__ __forceinline__ void CrewReflect(const Share& share, SmallMatrix<S> v
       S updated[kGroup];
       JK_UNROLL
       for (int g = 0; g < kGroup; ++g) {
-        updated[g] = MinusProduct(column(i + g * share.parts, 0), v(i + g * share.parts, 0), weight);
+        updated[g] =
+            MinusProduct(column(i + g * share.parts, 0), v(i + g * share.parts, 0), weight);
       }
       JK_UNROLL
       for (int g = 0; g < kGroup; ++g) column(i + g * share.parts, 0) = updated[g];
@@ -137,7 +138,8 @@ __device__ __forceinline__ void ReflectBothSides(const Crew& crew, const Share& 
   crew.Sync();
   R overlap = 0;
 #pragma unroll 1
-  for (int i = crew.Lane(); i < n; i += crew.Lanes()) overlap += Re(Conj(product[i]) * v(i, 0) * tau);
+  for (int i = crew.Lane(); i < n; i += crew.Lanes())
+    overlap += Re(Conj(product[i]) * v(i, 0) * tau);
   overlap = SumLanes(crew.Lanes(), overlap);
 
   for (int j = share.first; j < n; j += share.step) {
@@ -163,8 +165,8 @@ __device__ __forceinline__ void ReflectBothSides(const Crew& crew, const Share& 
 // Reduces a Hermitian matrix, both of whose triangles are filled in, to a real band. Reflector k
 // starts in row k + 1 of column k.
 template <class S>
-__device__ __forceinline__ void CrewTridiagonalize(const Crew& crew, SmallMatrix<S> a, int n, S* tau,
-                                                   Band<RealOf<S>>* band, S* product) {
+__device__ __forceinline__ void CrewTridiagonalize(const Crew& crew, SmallMatrix<S> a, int n,
+                                                   S* tau, Band<RealOf<S>>* band, S* product) {
   const Share share = crew.ShareOf(n);
   for (int k = 0; k + 1 < n; ++k) {
     const SmallMatrix<S> v = From(a, k + 1, k);

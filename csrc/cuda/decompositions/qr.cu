@@ -25,7 +25,8 @@ struct QrMemory {
 };
 
 template <class S, bool kShared, int kCapacity>
-__global__ void __launch_bounds__(CrewBounds<S, kCapacity>::kThreads, CrewBounds<S, kCapacity>::kBlocks)
+__global__ void __launch_bounds__(CrewBounds<S, kCapacity>::kThreads,
+                                  CrewBounds<S, kCapacity>::kBlocks)
     QrByCrew(QrProblem<S> problem, Crew crew, QrMemory<S> memory, Dense tau_shape) {
   const int m = problem.a_shape.rows.value, n = problem.a_shape.columns.value;
   const int reflectors = problem.reflectors;
@@ -67,7 +68,11 @@ __global__ void __launch_bounds__(CrewBounds<S, kCapacity>::kThreads, CrewBounds
 
     if (problem.q_shape.Size() == 0) return;
     __syncthreads();
-    FormProduct<kCapacity>(crew, a, m, problem.q_shape.columns.value, tau, reflectors);
+    if constexpr (kCapacity > 0) {
+      ColumnFormProduct<kCapacity>(a, m, problem.q_shape.columns.value, tau, reflectors);
+    } else {
+      CrewFormProduct(crew, a, m, problem.q_shape.columns.value, tau, reflectors);
+    }
     __syncthreads();
     S* const q = problem.q + first * problem.q_shape.Size();
     problem.q_shape.ForEach(
@@ -82,7 +87,7 @@ void LaunchQr(const Call& call, const QrProblem<S>& problem) {
   const int columns = std::max(problem.a_shape.columns.value, problem.q_shape.columns.value);
   WithColumnCapacity<S>(rows, columns, [&]<int kCapacity>(Fixed<kCapacity>) {
     CrewPlan plan(kCapacity > 0 ? kColumnLanes<kCapacity>
-                                : CrewPlan::ThreadsFor(rows, columns, sizeof(S) == 4 ? 64 : 32));
+                                : CrewPlan::ThreadsFor(rows, columns, sizeof(S) == 4 ? 64 : 45));
     const QrMemory<S> memory{plan.Reserve<S>(problem.reflectors),
                              plan.Reserve<RealOf<S>>(problem.reflectors),
                              plan.Finish<S>(call, call.batch, rows, columns)};
@@ -96,8 +101,10 @@ template <class S>
 QrProblem<S> Describe(const Call& call, int reflectors, int q_columns, int r_rows) {
   const int m = call.Size('m'), n = call.Size('n');
   CrewPlan::RequireSmall(m, std::max(n, q_columns));
-  return {call.batch, reflectors,  call.operands[0].As<S>(), nullptr, nullptr, nullptr, nullptr,
-          {m, n},     {r_rows, n}, {m, q_columns}};
+  return {call.batch,    reflectors, call.operands[0].As<S>(),
+          nullptr,       nullptr,    nullptr,
+          nullptr,       {m, n},     {r_rows, n},
+          {m, q_columns}};
 }
 
 void RunGeqrf(const Call& call) {

@@ -71,7 +71,9 @@ __device__ __forceinline__ bool SolveSecular(const Pole<R>* poles, int count, R 
     previous = value;
     const bool all_far = outermost || fixed_weight;
     const R near_slope = all_far ? R{0} : rho * (gap > 0 ? slope_below : slope_above);
-    const R far_slope = rho * (all_far ? slope_below + slope_above : gap > 0 ? slope_above : slope_below);
+    const R far_slope = rho * (all_far   ? slope_below + slope_above
+                               : gap > 0 ? slope_above
+                                         : slope_below);
 
     // The model is constant - near / x + far / (gap - x).
     const R to_far = gap - root.offset;

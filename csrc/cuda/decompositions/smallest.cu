@@ -128,8 +128,7 @@ bool TryByThread(const Call& call, int rows, Choose choose, const Args&... args)
   if (rows != call.Size('n') || rows < 1 || rows > 4) return false;
   WithCapacity<1, 2, 3, 4>(rows, [&]<int kOrder>(Fixed<kOrder>) {
     WithElement(call.dtype, [&]<class S>() {
-      Launch(choose(S{}, Fixed<kOrder>{}), call, Team<1>::GridFor(call.batch), call.batch,
-             args...);
+      Launch(choose(S{}, Fixed<kOrder>{}), call, Team<1>::GridFor(call.batch), call.batch, args...);
     });
   });
   return true;
@@ -147,8 +146,8 @@ void* IfWanted(const Call& call, int result) {
 }  // namespace
 
 bool TryGeqrfByThread(const Call& call) {
-  return TryQr(call,
-               {call.operands[0].data, nullptr, call.results[0].data, nullptr, call.results[1].data});
+  return TryQr(
+      call, {call.operands[0].data, nullptr, call.results[0].data, nullptr, call.results[1].data});
 }
 
 bool TryOrgqrByThread(const Call& call) {
@@ -165,7 +164,9 @@ bool TryQrByThread(const Call& call) {
 bool TrySyevdByThread(const Call& call) {
   const SpectralBuffers buffers{call.operands[0].data, call.results[0].data, IfWanted(call, 1),
                                 nullptr, call.results[2].As<int32_t>()};
-  const auto choose = []<class S, int kOrder>(S, Fixed<kOrder>) { return &SyevdByThread<S, kOrder>; };
+  const auto choose = []<class S, int kOrder>(S, Fixed<kOrder>) {
+    return &SyevdByThread<S, kOrder>;
+  };
   return TryByThread(call, call.Size('n'), choose, buffers, call.Flag("lower"),
                      call.Flag("symmetrize"));
 }
@@ -173,7 +174,9 @@ bool TrySyevdByThread(const Call& call) {
 bool TryGesddByThread(const Call& call) {
   const SpectralBuffers buffers{call.operands[0].data, call.results[0].data, IfWanted(call, 1),
                                 IfWanted(call, 2), call.results[3].As<int32_t>()};
-  const auto choose = []<class S, int kOrder>(S, Fixed<kOrder>) { return &GesddByThread<S, kOrder>; };
+  const auto choose = []<class S, int kOrder>(S, Fixed<kOrder>) {
+    return &GesddByThread<S, kOrder>;
+  };
   return TryByThread(call, call.Size('m'), choose, buffers);
 }
 

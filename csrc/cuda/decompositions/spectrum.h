@@ -100,10 +100,12 @@ __device__ __forceinline__ void BlockDiagonalize(const Crew& crew, int count,
   // The last warps have the fewest rows. Taking turns among them spreads the chasers of different
   // blocks over the multiprocessor's four schedulers.
   const int turn = (blockIdx.x * 0x9e3779b9u >> 30) * 32;
-  const int chased = (2 * blockDim.x - 1 - threadIdx.x - (turn & (blockDim.x - 1))) & (blockDim.x - 1);
+  const int chased =
+      (2 * blockDim.x - 1 - threadIdx.x - (turn & (blockDim.x - 1))) & (blockDim.x - 1);
   const bool chasing = chased < count;
   Outcome<R>& outcome = *crew.Array(memory.outcome, chasing ? chased : 0);
-  Iteration iteration(crew.Array(memory.band, chased), chasing && outcome.status == 0 ? memory.n : 0);
+  Iteration iteration(crew.Array(memory.band, chased),
+                      chasing && outcome.status == 0 ? memory.n : 0);
 
   const int pairs = memory.n - 1;
   if (rows == 0) {
@@ -123,8 +125,8 @@ __device__ __forceinline__ void BlockDiagonalize(const Crew& crew, int count,
     const Span span = crew.Array(memory.outcome)->sweeps[half];
     if (span.Empty()) continue;
     for (int i = crew.Rank(); i < rows; i += crew.threads) {
-      RotateRow(&vectors(i, 0), crew.Array(memory.rotations) + start + (i < right_start ? 0 : pairs),
-                span);
+      RotateRow(&vectors(i, 0),
+                crew.Array(memory.rotations) + start + (i < right_start ? 0 : pairs), span);
     }
   }
   if (!iteration.Converged()) outcome.status = kStatusUnconverged;

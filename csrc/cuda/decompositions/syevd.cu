@@ -1,8 +1,8 @@
 // Hermitian eigenproblems: Householder reduction to a real tridiagonal matrix, then implicit QR,
 // or for all but small matrices divide and conquer.
 #include "algorithms/cholesky.h"
-#include "cuda/decompositions/columns.h"
 #include "cuda/decompositions/divide_and_conquer.h"
+#include "cuda/decompositions/householder.h"
 #include "cuda/decompositions/smallest.h"
 #include "registry/dispatch.h"
 #include "registry/specs/spectral.h"
@@ -10,7 +10,8 @@
 namespace jaxkernels {
 namespace {
 
-constexpr int kLeastDividedOrder = 20;
+// Where divide and conquer overtakes QR iteration, on Hopper.
+constexpr int kLeastDividedOrder = 28;
 
 template <class S>
 struct SyevdProblem {
@@ -52,8 +53,8 @@ __device__ __forceinline__ unsigned MakeHermitian(const Share& share, SmallMatri
   return largest;
 }
 
-template <class S, bool kShared, int kCapacity>
-__global__ void __launch_bounds__(CrewBounds<S, kCapacity>::kThreads, CrewBounds<S, kCapacity>::kBlocks)
+template <class S, bool kShared>
+__global__ void __launch_bounds__(CrewBounds<S>::kThreads, CrewBounds<S>::kBlocks)
     SyevdByCrew(SyevdProblem<S> problem, Crew crew, SyevdMemory<S> memory) {
   using R = RealOf<S>;
   const SpectrumMemory<R>& spectrum = memory.spectrum;
@@ -75,16 +76,12 @@ __global__ void __launch_bounds__(CrewBounds<S, kCapacity>::kThreads, CrewBounds
     const unsigned largest = MakeHermitian(share, a, n, problem.lower, problem.symmetrize);
     CrewNormalize(crew, share, a, n, n, largest, *crew.Array(spectrum.outcome));
 
-    if constexpr (kCapacity > 0) {
-      ColumnTridiagonalize<kCapacity>(a, n, tau, band);
-    } else {
-      CrewTridiagonalize(crew, a, n, tau, band, crew.Array(memory.product));
-    }
+    CrewTridiagonalize(crew, a, n, tau, band, crew.Array(memory.product));
     if (vector_rows > 0) {
       const SmallMatrix<S> q = vectors(crew.Index());
       crew.Sync();
       CrewSetBorder(crew, q, n);
-      FormProduct<kCapacity>(crew, From(q, 1, 1), n - 1, n - 1, tau, n - 1);
+      CrewFormProduct(crew, From(q, 1, 1), n - 1, n - 1, tau, n - 1);
     }
 
     if (memory.divide) {
@@ -95,10 +92,11 @@ __global__ void __launch_bounds__(CrewBounds<S, kCapacity>::kThreads, CrewBounds
                                                 vector_rows, vector_rows);
     }
     BlockSort(crew, count, spectrum, [](R value) { return value; });
-    BlockStore(crew, first, count, spectrum, problem.w, problem.w_shape, [&](int member, int, int j) {
-      return crew.Array(spectrum.band, member)[crew.Array(spectrum.order, member)[j]].diagonal *
-             crew.Array(spectrum.outcome, member)->power;
-    });
+    BlockStore(
+        crew, first, count, spectrum, problem.w, problem.w_shape, [&](int member, int, int j) {
+          return crew.Array(spectrum.band, member)[crew.Array(spectrum.order, member)[j]].diagonal *
+                 crew.Array(spectrum.outcome, member)->power;
+        });
     BlockStore(crew, first, count, spectrum, problem.v, problem.v_shape,
                [&](int member, int i, int j) {
                  return vectors(member)(i, crew.Array(spectrum.order, member)[j]);
@@ -123,20 +121,19 @@ void LaunchSyevd(const Call& call) {
                                 {n, n},
                                 {1, n},
                                 {n, p}};
-  const bool divide = n >= Tune("JK_D", kLeastDividedOrder);
-  WithColumnCapacity<S>(n, n, [&]<int kCapacity>(Fixed<kCapacity>) {
-    // Divide and conquer needs a thread for each eigenvalue.
-    const int fewest = kCapacity > 0 || divide ? std::bit_ceil<unsigned>(n) : 1;
-    CrewPlan plan(kCapacity > 0 ? fewest : std::max(fewest, CrewPlan::ThreadsFor(n, n, 32)));
-    const SyevdMemory<S> memory{{plan, n, p > 0 && !divide ? 1 : 0},
-                                divide,
-                                {plan, divide ? n : 0},
-                                plan.Reserve<S>(n - 1),
-                                plan.Reserve<S>(kCapacity > 0 ? 0 : n - 1),
-                                plan.Finish<S>(call, call.batch, n, n)};
-    Launch(memory.slots.workspace ? SyevdByCrew<S, false, 0> : SyevdByCrew<S, true, kCapacity>,
-           call, plan.grid(), problem, plan.crew(), memory);
-  });
+  const bool divide = n >= kLeastDividedOrder;
+  const int entries_a_thread = sizeof(S) == 4 ? (n <= 64 ? 45 : 64) : (n <= 32 ? 45 : 32);
+  // Divide and conquer needs a thread for each eigenvalue.
+  const int fewest_threads = divide ? std::bit_ceil<unsigned>(n) : 1;
+  CrewPlan plan(std::max(fewest_threads, CrewPlan::ThreadsFor(n, n, entries_a_thread)));
+  const SyevdMemory<S> memory{{plan, n, p > 0 && !divide ? 1 : 0},
+                              divide,
+                              {plan, divide ? n : 0},
+                              plan.Reserve<S>(n - 1),
+                              plan.Reserve<S>(n - 1),
+                              plan.Finish<S>(call, call.batch, n, n)};
+  Launch(memory.slots.workspace ? SyevdByCrew<S, false> : SyevdByCrew<S, true>, call, plan.grid(),
+         problem, plan.crew(), memory);
 }
 
 void RunSyevd(const Call& call) {
