@@ -4,6 +4,7 @@ Host targets take any size. The choices inside them are in csrc/host/tuning.h.
 """
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -35,7 +36,27 @@ class Limit:
         return None
 
 
-CUDA_LIMITS: dict[str, Limit] = {
+@dataclasses.dataclass(frozen=True)
+class AreaLimit:
+    """For CUDA targets that take tall and wide matrices as well as square ones."""
+
+    dims: str  # The signature's letters for the matrix's sides.
+    vector_counts: str = ""  # And for how many vectors each unitary result has.
+    side: int = 128
+    most_vectors: int = 256
+
+    def exceeded_by(self, problem: Problem) -> str | None:
+        if not is_static(*problem.sizes.values()):
+            return "the CUDA kernel needs a static matrix size"
+        rows, columns = (max(problem.sizes[letter], 1) for letter in self.dims)
+        if rows * columns > self.side**2:
+            return f"the CUDA kernel takes matrices up to the area of {self.side}x{self.side}"
+        if any(problem.sizes[letter] > self.most_vectors for letter in self.vector_counts):
+            return f"the CUDA kernel forms full bases up to order {self.most_vectors}"
+        return None
+
+
+CUDA_LIMITS: dict[str, Limit | AreaLimit] = {
     "jaxkernels_potrf": Limit("n"),
     "jaxkernels_potrs": Limit("n"),
     "jaxkernels_getrf": Limit("mn"),
@@ -46,6 +67,42 @@ CUDA_LIMITS: dict[str, Limit] = {
     "jaxkernels_slogdet": Limit("n"),
     "jaxkernels_trsm": Limit("n"),
     "jaxkernels_lu_pivots_to_permutation": Limit("n"),
+    "jaxkernels_geqrf": AreaLimit("mn"),
+    "jaxkernels_orgqr": AreaLimit("mn"),
+    "jaxkernels_ormqr": AreaLimit("mk"),
+    "jaxkernels_qr": AreaLimit("mn", "p"),
+    "jaxkernels_syevd": Limit("n"),
+    "jaxkernels_gesdd": AreaLimit("mn", "pq"),
+}
+
+
+def _lone_large_qr(problem: Problem) -> str | None:
+    if problem.batch == 1 and problem.sizes["m"] * problem.sizes["n"] >= 8192:
+        return "stock is faster for one matrix this large"
+    return None
+
+
+def _few_large_svds(problem: Problem) -> str | None:
+    short, long = sorted(problem.sizes[letter] for letter in "mn")
+    fewest = 3 if short > 96 else 2 if short >= 64 or long > 4096 else 0
+    if problem.batch is not None and problem.batch < fewest:
+        return "stock is faster for so few matrices this large"
+    return None
+
+
+def _eigh_beyond_shared_memory(problem: Problem) -> str | None:
+    if problem.dtype.itemsize == 16 and problem.sizes["p"] > 112:
+        return "stock is faster for complex128 eigenvectors above order 112"
+    return None
+
+
+# Calls within CUDA_LIMITS that stock was measured to serve faster, on Hopper.
+CUDA_SLOWER: dict[str, Callable[[Problem], str | None]] = {
+    "jaxkernels_geqrf": _lone_large_qr,
+    "jaxkernels_orgqr": _lone_large_qr,
+    "jaxkernels_qr": _lone_large_qr,
+    "jaxkernels_syevd": _eigh_beyond_shared_memory,
+    "jaxkernels_gesdd": _few_large_svds,
 }
 
 
@@ -59,7 +116,11 @@ def why_stock(target: str, platform: str, problem: Problem) -> str | None:
     if target not in library.targets:
         return f"no {platform} kernel"
     if platform == "cuda" and target in CUDA_LIMITS:
-        return CUDA_LIMITS[target].exceeded_by(problem)
+        if reason := CUDA_LIMITS[target].exceeded_by(problem):
+            return reason
+        # Outside Python there are no stock kernels to fall back on.
+        if target in CUDA_SLOWER and not EXPORTING_TARGETS.value:
+            return CUDA_SLOWER[target](problem)
     return None
 
 
