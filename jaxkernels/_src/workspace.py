@@ -23,11 +23,8 @@ def _slot_bytes(problem: Problem, elements: int) -> int:
 def one_matrix(problem: Problem) -> int:
     """For Cholesky and LU, which keep one matrix with its rows padded to the width of a tile."""
     n = problem.sizes["n"]
-<<<<<<< HEAD
     m = problem.sizes.get("m", n)
     return 0 if max(m, n) <= 64 else slots(problem, m * 129)
-=======
-    return slots(problem, problem.sizes.get("m", n) * (n | 1))
 
 
 def _team_slots(problem: Problem, rows: int, columns: int) -> int:
@@ -65,4 +62,3 @@ def gesdd(problem: Problem) -> int:
     m, n, p, q = (problem.sizes[letter] for letter in "mnpq")
     short = min(m, n)
     return _team_slots(problem, max(m, n) + (short if p or q else 0), max(short, p, q))
->>>>>>> i3-py
