@@ -1,0 +1,196 @@
+#include "host/schur.h"
+
+#include "algorithms/scaling.h"
+#include "host/lapack/layout.h"
+#include "host/lapack/openblas.h"
+#include "host/lapack/threads.h"
+#include "host/lapack/workspace.h"
+#include "host/scratch.h"
+#include "registry/dispatch.h"
+
+namespace jaxkernels {
+namespace {
+
+// Copies a finite matrix into columns, divided by its WorkingUnit, which it returns. LAPACK scales
+// only as far as it must with subnormals, which are flushed here.
+template <class S>
+ScalarOf<S> LoadScaled(ThreadPool& pool, S* to, const S* from, int64_t n) {
+  using Real = ScalarOf<S>;
+  Transpose(pool, to, from, n, n);
+  Real largest = 0;
+  for (int64_t i = 0; i < n * n; ++i) largest = Max(largest, AbsMax(to[i]));
+  const Real unit = WorkingUnit(largest), scale = InversePowerOfTwo(unit);
+  for (int64_t i = 0; i < n * n; ++i) to[i] = to[i] * scale;
+  return unit;
+}
+
+// Multiplies the upper Hessenberg part of a matrix stored by columns.
+template <class S>
+void ScaleHessenberg(S* a, int64_t n, ScalarOf<S> factor) {
+  for (int64_t j = 0; j < n; ++j) {
+    for (int64_t i = 0; i < std::min(j + 2, n); ++i) a[j * n + i] = a[j * n + i] * factor;
+  }
+}
+
+// Calls routine(work, size) with the workspace that it asks for, and returns whether it succeeded.
+template <class S, class Routine>
+bool RunWithWorkspace(int threads, const Routine& routine) {
+  const BlasLease lease(threads);
+  const int size = QueryWorkspace<S>(routine);
+  return routine(Scratch<S>(size).data(), size) == 0;
+}
+
+template <class S>
+void Hessenberg(const HessenbergProblem& problem, ThreadPool& pool, int64_t member, int threads) {
+  const int64_t n = problem.n, area = n * n;
+  const S* const given = static_cast<const S*>(problem.a) + member * area;
+  S* const h = static_cast<S*>(problem.h) + member * area;
+  S* const tau = static_cast<S*>(problem.tau) + member * (n - 1);
+  if (!IsFinite(FindExtreme(given, area))) {
+    std::fill_n(h, area, AllNaN<S>());
+    std::fill_n(tau, n - 1, AllNaN<S>());
+    return;
+  }
+  const Scratch<S> a(area);
+  const ScalarOf<S> unit = LoadScaled(pool, a.data(), given, n);
+  RunWithWorkspace<S>(threads, [&](S* work, int size) {
+    return JK_LAPACK(S, gehrd)(LAPACK_COL_MAJOR, n, 1, n, a.data(), n, tau, work, size);
+  });
+  ScaleHessenberg(a.data(), n, unit);
+  Transpose(pool, h, a.data(), n, n);
+}
+
+template <class S>
+int32_t Schur(const SchurProblem& problem, ThreadPool& pool, int64_t member, int threads) {
+  const int64_t n = problem.n, area = n * n, vector_area = problem.with_vectors ? area : 0;
+  const S* const given = static_cast<const S*>(problem.a) + member * area;
+  S* const t = static_cast<S*>(problem.t) + member * area;
+  S* const z = static_cast<S*>(problem.z) + member * vector_area;
+  const auto fail = [&](int32_t status) {
+    std::fill_n(t, area, AllNaN<S>());
+    std::fill_n(z, vector_area, AllNaN<S>());
+    return status;
+  };
+  if (!IsFinite(FindExtreme(given, area))) return fail(kStatusNonFinite);
+  const Scratch<S> a(area), vectors(vector_area), values(n);
+  const Scratch<ScalarOf<S>> reals(n);
+  const ScalarOf<S> unit = LoadScaled(pool, a.data(), given, n);
+  const char job = problem.with_vectors ? 'V' : 'N';
+  const bool converged = RunWithWorkspace<S>(threads, [&](S* work, int size) {
+    lapack_int selected;
+    if constexpr (kIsComplex<S>) {
+      return JK_LAPACK(S, gees)(LAPACK_COL_MAJOR, job, 'N', nullptr, n, a.data(), n, &selected,
+                                values.data(), vectors.data(), n, work, size, reals.data(),
+                                nullptr);
+    } else {
+      return JK_LAPACK(S, gees)(LAPACK_COL_MAJOR, job, 'N', nullptr, n, a.data(), n, &selected,
+                                values.data(), reals.data(), vectors.data(), n, work, size,
+                                nullptr);
+    }
+  });
+  if (!converged) return fail(kStatusUnconverged);
+  ScaleHessenberg(a.data(), n, unit);
+  Transpose(pool, t, a.data(), n, n);
+  if (problem.with_vectors) Transpose(pool, z, vectors.data(), n, n);
+  return 0;
+}
+
+// For a real matrix, LAPACK keeps a conjugate pair's real and imaginary parts in adjacent columns.
+template <class S>
+void StoreEigenvectors(ThreadPool& pool, Complex<ScalarOf<S>>* to, const S* from,
+                       [[maybe_unused]] const ScalarOf<S>* imaginary_values, int64_t n) {
+  if constexpr (kIsComplex<S>) {
+    Transpose(pool, to, from, n, n);
+  } else {
+    ForEachBand(pool, n, n, [&](int64_t first, int64_t stop) {
+      for (int64_t j = 0; j < n; ++j) {
+        const S* const column = from + j * n;
+        if (imaginary_values[j] == 0) {
+          for (int64_t i = first; i < stop; ++i) to[i * n + j] = {column[i], 0};
+          continue;
+        }
+        for (int64_t i = first; i < stop; ++i) {
+          to[i * n + j] = {column[i], column[n + i]};
+          to[i * n + j + 1] = {column[i], -column[n + i]};
+        }
+        ++j;
+      }
+    });
+  }
+}
+
+template <class S>
+int32_t Eig(const EigProblem& problem, ThreadPool& pool, int64_t member, int threads) {
+  using C = Complex<ScalarOf<S>>;
+  const int64_t n = problem.n, area = n * n;
+  const int64_t left_area = problem.with_left ? area : 0,
+                right_area = problem.with_right ? area : 0;
+  const S* const given = static_cast<const S*>(problem.a) + member * area;
+  C* const values = static_cast<C*>(problem.values) + member * n;
+  C* const left = static_cast<C*>(problem.left) + member * left_area;
+  C* const right = static_cast<C*>(problem.right) + member * right_area;
+  const auto fail = [&](int32_t status) {
+    std::fill_n(values, n, AllNaN<C>());
+    std::fill_n(left, left_area, AllNaN<C>());
+    std::fill_n(right, right_area, AllNaN<C>());
+    return status;
+  };
+  if (!IsFinite(FindExtreme(given, area))) return fail(kStatusNonFinite);
+  const Scratch<S> a(area), vl(left_area), vr(right_area);
+  const Scratch<ScalarOf<S>> reals(2 * n);
+  ScalarOf<S>* const imaginary = reals.data() + n;
+  const ScalarOf<S> unit = LoadScaled(pool, a.data(), given, n);
+  const char left_job = problem.with_left ? 'V' : 'N', right_job = problem.with_right ? 'V' : 'N';
+  const bool converged = RunWithWorkspace<S>(threads, [&](S* work, int size) {
+    if constexpr (kIsComplex<S>) {
+      return JK_LAPACK(S, geev)(LAPACK_COL_MAJOR, left_job, right_job, n, a.data(), n, values,
+                                vl.data(), n, vr.data(), n, work, size, reals.data());
+    } else {
+      return JK_LAPACK(S, geev)(LAPACK_COL_MAJOR, left_job, right_job, n, a.data(), n, reals.data(),
+                                imaginary, vl.data(), n, vr.data(), n, work, size);
+    }
+  });
+  if (!converged) return fail(kStatusUnconverged);
+  for (int64_t i = 0; i < n; ++i) {
+    values[i] = (kIsComplex<S> ? values[i] : C{reals[i], imaginary[i]}) * unit;
+  }
+  if (problem.with_left) StoreEigenvectors(pool, left, vl.data(), imaginary, n);
+  if (problem.with_right) StoreEigenvectors(pool, right, vr.data(), imaginary, n);
+  return 0;
+}
+
+// Calls body.operator()<S>(member, blas_threads) for each member, which costs about `cubes` n^3.
+template <class Problem, class Body>
+void ForEachMember(const Problem& problem, ThreadPool& pool, double cubes, const Body& body) {
+  const double area = 1.0 * problem.n * problem.n;
+  const double cost = Nanoseconds(problem.dtype, 16 * cubes * area, cubes * area * problem.n);
+  WithElement(problem.dtype, [&]<class S>() {
+    ForEachLapackShare(pool, problem.batch, problem.n, cost,
+                       [&](int64_t begin, int64_t end, int threads) {
+                         for (int64_t i = begin; i < end; ++i)
+                           body.template operator()<S>(i, threads);
+                       });
+  });
+}
+
+}  // namespace
+
+void HessenbergWithLapack(const HessenbergProblem& problem, ThreadPool& pool) {
+  ForEachMember(problem, pool, 4, [&]<class S>(int64_t member, int threads) {
+    Hessenberg<S>(problem, pool, member, threads);
+  });
+}
+
+void SchurWithLapack(const SchurProblem& problem, ThreadPool& pool) {
+  ForEachMember(problem, pool, 50, [&]<class S>(int64_t member, int threads) {
+    problem.status[member] = Schur<S>(problem, pool, member, threads);
+  });
+}
+
+void EigWithLapack(const EigProblem& problem, ThreadPool& pool) {
+  ForEachMember(problem, pool, 50, [&]<class S>(int64_t member, int threads) {
+    problem.status[member] = Eig<S>(problem, pool, member, threads);
+  });
+}
+
+}  // namespace jaxkernels

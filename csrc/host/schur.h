@@ -1,0 +1,56 @@
+// The Host kernels behind the Hessenberg, Schur and eig targets. The matrices must not be empty.
+#pragma once
+
+#include <cstdint>
+
+#include "host/isa.h"
+#include "registry/call.h"
+
+namespace jaxkernels {
+
+struct HessenbergProblem {
+  DType dtype;
+  int64_t batch;
+  int n;
+  const void* a;
+  void* h;
+  void* tau;
+};
+
+struct SchurProblem {
+  DType dtype;
+  int64_t batch;
+  int n;
+  bool with_vectors;
+  const void* a;
+  void* t;
+  void* z;
+  int32_t* status;
+};
+
+// The values and vectors are complex, whatever `dtype` is.
+struct EigProblem {
+  DType dtype;
+  int64_t batch;
+  int n;
+  bool with_left, with_right;
+  const void* a;
+  void* values;
+  void* left;
+  void* right;
+  int32_t* status;
+};
+
+// A member of the batch in each lane.
+template <Isa>
+void HessenbergInLanes(const HessenbergProblem& problem, ThreadPool& pool);
+template <Isa>
+void SchurInLanes(const SchurProblem& problem, ThreadPool& pool);
+template <Isa>
+void EigInLanes(const EigProblem& problem, ThreadPool& pool);
+
+void HessenbergWithLapack(const HessenbergProblem& problem, ThreadPool& pool);
+void SchurWithLapack(const SchurProblem& problem, ThreadPool& pool);
+void EigWithLapack(const EigProblem& problem, ThreadPool& pool);
+
+}  // namespace jaxkernels
