@@ -18,6 +18,7 @@ from jaxkernels._src.numpy.factorizations import (
 )
 from jaxkernels._src.numpy.least_squares import lstsq, matrix_rank, pinv
 from jaxkernels._src.numpy.norms import cond, matrix_norm, norm, vector_norm
+from jaxkernels._src.numpy.schur import eig, eig_ex, eigvals
 from jaxkernels._src.twins import complete as _complete
 
 __all__ = _complete(globals(), _twin)

@@ -9,6 +9,7 @@ from jaxkernels._src.lax.factorizations import (
     lu_pivots_to_permutation,
     triangular_solve,
 )
+from jaxkernels._src.lax.schur import eig, hessenberg, schur
 from jaxkernels._src.twins import complete as _complete
 
 __all__ = _complete(globals(), _twin)

@@ -1,0 +1,119 @@
+"""The Schur and Hessenberg forms, as in `jax.scipy.linalg`. All take batches.
+
+As in JAX, the `overwrite_a` and `check_finite` arguments are accepted and ignored.
+"""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from jaxkernels._src.arguments import check_batches, check_square, promote
+from jaxkernels._src.matrices import diagonal, indices, keep, nan_unless, triu
+from jaxkernels._src.primitives.reflectors import ORGQR
+from jaxkernels._src.primitives.schur import GEES, GEHRD
+from jaxkernels._src.scaling import over, times
+
+
+def _as_complex(a: Array) -> Array:
+    return a.astype(np.promote_types(a.dtype, np.complex64))
+
+
+@functools.partial(jax.jit, static_argnames="output")
+def schur(a: ArrayLike, output: str = "real") -> list[Array]:
+    """T and Z with a = Z T Z^H, for each matrix. A member that is not finite is filled with NaN.
+
+    For real `a` and `output` "real", T has a 2 by 2 block for each pair of conjugate eigenvalues.
+    Otherwise it is triangular.
+    """
+    if output not in ("real", "complex"):
+        raise ValueError(f"schur: output must be 'real' or 'complex', got {output!r}")
+    precision, (a,) = promote("schur", a=a)
+    check_square("schur", "a", a)
+    t, z, _ = GEES(_as_complex(a) if output == "complex" else a, vectors=True)
+    return [precision.narrow(t), precision.narrow(z)]
+
+
+@functools.partial(jax.jit, static_argnames=("calc_q", "overwrite_a", "check_finite"))
+def hessenberg(
+    a: ArrayLike, *, calc_q: bool = False, overwrite_a: bool = False, check_finite: bool = True
+) -> Array | tuple[Array, Array]:
+    """The upper Hessenberg H with a = Q H Q^H, or (H, Q) if `calc_q`, with LAPACK's signs."""
+    precision, (a,) = promote("hessenberg", a=a)
+    check_square("hessenberg", "a", a)
+    packed, tau = GEHRD(a)
+    h = precision.narrow(triu(packed, -1))
+    if not calc_q:
+        return h
+    if a.shape[-1] == 0:
+        return h, h
+    (trailing,) = ORGQR(packed[..., 1:, :-1], tau)
+    q = jnp.pad(trailing, [(0, 0)] * (a.ndim - 2) + [(1, 0)] * 2)
+    return h, precision.narrow(jnp.where(indices(q, -2) + indices(q, -1) == 0, 1, q))
+
+
+def _shifted(x: Array, axis: int, step: int) -> Array:
+    """x[i - step] at i along one axis, and zero beyond the ends."""
+    padding = [(0, 0, 0)] * x.ndim
+    padding[axis] = (step, -step, 0)
+    return lax.pad(x, jnp.zeros((), x.dtype), padding)
+
+
+def _block_eigenvectors(t: Array) -> tuple[Array, Array, Array]:
+    """Where a 2 by 2 block starts on the diagonal, and the two entries of a unit eigenvector of it.
+
+    It belongs to the eigenvalue with the larger imaginary part. Elsewhere it is (1, 0).
+    """
+    first, above, below = map(diagonal, (t, _shifted(t, -1, -1), _shifted(t, -2, -1)))
+    second = _shifted(first, -1, -1)
+    eps = float(jnp.finfo(t.dtype).eps)
+    starts = jnp.abs(below) > eps * jnp.abs(first) + eps * jnp.abs(second)
+    half_gap = jnp.where(starts, first / 2 - second / 2, 1)
+    above, below = keep(starts, above), keep(starts, below)
+    # The eigenvalues are second + half_gap +- sqrt(half_gap^2 + above below).
+    size = jnp.maximum(jnp.abs(half_gap), jnp.sqrt(jnp.abs(above)) * jnp.sqrt(jnp.abs(below)))
+    size = lax.stop_gradient(jnp.where(size > 0, size, 1))
+    p = over(half_gap, size)
+    root = jnp.sqrt(p * p + over(above, size) * over(below, size))
+    # For real eigenvalues, the sign that avoids cancellation.
+    sign = jnp.where(jnp.abs(root.imag) > jnp.abs(root.real), root.imag, (p.conj() * root).real)
+    top = times(p + jnp.where(sign < 0, -root, root), size)
+    length = jnp.hypot(jnp.abs(top), jnp.abs(below))
+    return starts, over(top, length), over(below, length)
+
+
+def _rotate_columns(x: Array, starts: Array, cosine: Array, sine: Array) -> Array:
+    """Multiplies the two columns of every block by [[cosine, -sine^*], [sine, cosine^*]]."""
+    starts, cosine, sine = (lax.expand_dims(y, [-2]) for y in (starts, cosine, sine))
+    following = _shifted(x, -1, -1)
+    return jnp.where(
+        _shifted(starts, -1, 1),
+        _shifted(following * cosine.conj() - x * sine.conj(), -1, 1),
+        jnp.where(starts, x * cosine + following * sine, x),
+    )
+
+
+@functools.partial(jax.jit, static_argnames="check_finite")
+def rsf2csf(T: ArrayLike, Z: ArrayLike, check_finite: bool = True) -> tuple[Array, Array]:
+    """Turns each real Schur form into a complex one, whose T is triangular.
+
+    A member whose 2 by 2 blocks overlap is no Schur form, and is filled with NaN.
+    """
+    t, z = map(_as_complex, promote("rsf2csf", T=jnp.asarray(T), Z=jnp.asarray(Z))[1])
+    check_square("rsf2csf", "T", t)
+    check_square("rsf2csf", "Z", z)
+    if t.shape[-1] != z.shape[-1]:
+        raise ValueError(f"rsf2csf: Z must have the order of T, {t.shape[-1]}, got shape {z.shape}")
+    check_batches("rsf2csf", T=t.shape[:-2], Z=z.shape[:-2])
+    t, z = jnp.broadcast_arrays(t, z)
+    if t.shape[-1] == 0:
+        return t, z
+    # The blocks are disjoint, so all their rotations are applied at once.
+    starts, cosine, sine = _block_eigenvectors(t)
+    t, z = (_rotate_columns(x, starts, cosine, sine) for x in (t, z))
+    t = _rotate_columns(t.mT, starts, cosine.conj(), sine.conj()).mT
+    disjoint = ~(starts & _shifted(starts, -1, 1)).any(-1)
+    return nan_unless(disjoint, triu(t)), nan_unless(disjoint, z)
