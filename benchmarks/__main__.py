@@ -113,7 +113,7 @@ def main() -> None:
         _add_one_core_ratios(rows, options)
 
     machine = _machine(gpu)
-    families = list(dict.fromkeys(operation.family for operation in operations))
+    families = list(dict.fromkeys(operation.family_on(gpu) for operation in operations))
     print(f"Nanoseconds a matrix.\n{report.cells(rows)}\n")
     if any("mkl" in row["ns"] for row in rows):
         print("MKL's compact routines use one core, do not pivot, and are generic on AMD.\n")

@@ -45,7 +45,7 @@ def batched(
 
 def edges(operation: Operation, dtype: str, gpu: bool) -> Iterator[Cell]:
     """Problems unlike the ones that the kernels are made for."""
-    for n in (3, 8, 32, 64, 128, 256, 2048):
+    for n in (3, 8, 32, 64, 128, 256, operation.largest_order):
         yield Cell(operation, "single", (n, n), dtype)
     for n in (32, 128):
         yield Cell(operation, "few", (3, n, n), dtype)

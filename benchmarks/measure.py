@@ -73,8 +73,8 @@ def compile_cell(cell: Cell, gpu: bool) -> Compiled:
     def maker(cell: Cell) -> Any:
         return jax.jit(functools.partial(_operands, cell)).lower(pool).compile()
 
-    def program(namespace: Any, cell: Cell) -> Program:
-        run: Any = functools.partial(cell.operation.apply, namespace)
+    def program(apply: Callable[..., Any], namespace: Any, cell: Cell) -> Program:
+        run: Any = functools.partial(apply, namespace)
         if cell.kind != "eager":
             run = jax.jit(run).lower(*maker(cell).out_info).compile()
         return Program(run, functools.partial(maker(cell), pool))
@@ -85,9 +85,13 @@ def compile_cell(cell: Cell, gpu: bool) -> Compiled:
     )
     served_by = sorted({call.kernel or "stock" for call in calls})
     stock_cell = cell.for_stock(gpu)
-    return Compiled(
-        cell, stock_cell, program(jaxkernels, cell), program(STOCK, stock_cell), served_by
+    apply, stand_in = cell.operation.apply, cell.operation.gpu_stand_in
+    stock = (
+        program(stand_in.apply, jaxkernels, stock_cell)
+        if gpu and stand_in
+        else program(apply, STOCK, stock_cell)
     )
+    return Compiled(cell, stock_cell, program(apply, jaxkernels, cell), stock, served_by)
 
 
 def median_seconds(contenders: dict[str, Callable[[], Any]], budget: float) -> dict[str, float]:
@@ -146,7 +150,7 @@ def measure(compiled: Compiled, budget: float, with_rivals: bool, gpu: bool) -> 
             counts[name] = compiled.stock_cell.count
     nanoseconds = {name: 1e9 * value / counts[name] for name, value in seconds.items()}
     return {
-        "family": cell.operation.family.name,
+        "family": cell.operation.family_on(gpu).name,
         "operation": cell.operation.name,
         "kind": cell.kind,
         "shape": list(cell.shape),

@@ -31,6 +31,14 @@ class Family:
 
 
 @dataclasses.dataclass(frozen=True)
+class StandIn:
+    """A program of ours to time in place of one that stock JAX lacks, with its own targets."""
+
+    apply: Callable[..., Any]
+    family: Family
+
+
+@dataclasses.dataclass(frozen=True)
 class Operation:
     name: str
     family: Family
@@ -50,6 +58,12 @@ class Operation:
     solves: bool = False
     # Above this order stock JAX loops over the batch on a GPU, and is timed on a few matrices.
     gpu_loops_above: int | None = None
+    gpu_stand_in: StandIn | None = None
+    # Of the largest single matrix that is timed.
+    largest_order: int = 2048
+
+    def family_on(self, gpu: bool) -> Family:
+        return self.gpu_stand_in.family if gpu and self.gpu_stand_in else self.family
 
 
 def relative(residual: np.ndarray, *factors: np.ndarray) -> float:
