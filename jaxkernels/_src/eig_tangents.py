@@ -30,7 +30,7 @@ def _largest(a: Array) -> Array:
 
 def _reciprocal(z: Array) -> Array:
     size = jnp.abs(z)
-    return over(over(z.conj(), size), size)
+    return times(over(z.conj(), size), 1 / size)  # XLA would merge two divisions into a square.
 
 
 def _undefined_unless(defined: Array, tangent: Array, da: Array) -> Array:
