@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "host/schur_tuning.h"
 #include "registry/specs/schur.h"
 
 namespace jaxkernels {
@@ -12,7 +13,9 @@ void RunGehrd(const Call& call) {
                                   call.Size('n'),       call.operands[0].data,
                                   call.results[0].data, call.results[1].data};
   if (problem.n == 0) return;
-  HessenbergWithLapack(problem, *call.threads);
+  const auto lanes = ChooseLanes(kHessenbergCrossovers, call.dtype, call.batch, problem.n);
+  if (!lanes) return HessenbergWithLapack(problem, *call.threads);
+  WithIsa(*lanes, [&]<Isa kIsa>() { HessenbergInLanes<kIsa>(problem, *call.threads); });
 }
 
 void RunGees(const Call& call) {
@@ -28,7 +31,9 @@ void RunGees(const Call& call) {
     std::fill_n(problem.status, call.batch, 0);
     return;
   }
-  SchurWithLapack(problem, *call.threads);
+  const auto lanes = ChooseLanes(kSchurCrossovers, call.dtype, call.batch, problem.n);
+  if (!lanes) return SchurWithLapack(problem, *call.threads);
+  WithIsa(*lanes, [&]<Isa kIsa>() { SchurInLanes<kIsa>(problem, *call.threads); });
 }
 
 void RunGeev(const Call& call) {
@@ -41,7 +46,9 @@ void RunGeev(const Call& call) {
     std::fill_n(problem.status, call.batch, 0);
     return;
   }
-  EigWithLapack(problem, *call.threads);
+  const auto lanes = ChooseLanes(kSchurCrossovers, call.dtype, call.batch, problem.n);
+  if (!lanes) return EigWithLapack(problem, *call.threads);
+  WithIsa(*lanes, [&]<Isa kIsa>() { EigInLanes<kIsa>(problem, *call.threads); });
 }
 
 const Registration registrations[] = {{kGehrd, RunGehrd}, {kGees, RunGees}, {kGeev, RunGeev}};

@@ -1,6 +1,7 @@
 #include "host/schur.h"
 
 #include "algorithms/scaling.h"
+#include "algorithms/schur_block.h"
 #include "host/lapack/layout.h"
 #include "host/lapack/openblas.h"
 #include "host/lapack/threads.h"
@@ -91,6 +92,9 @@ int32_t Schur(const SchurProblem& problem, ThreadPool& pool, int64_t member, int
   if (!converged) return fail(kStatusUnconverged);
   ScaleHessenberg(a.data(), n, unit);
   Transpose(pool, t, a.data(), n, n);
+  if constexpr (!kIsComplex<S>) {
+    for (int64_t k = 0; k + n + 1 < area; k += n + 1) t[k + 1] = KeptOppositeTo(t[k + 1], t[k + n]);
+  }
   if (problem.with_vectors) Transpose(pool, z, vectors.data(), n, n);
   return 0;
 }
