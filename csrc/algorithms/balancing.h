@@ -135,4 +135,13 @@ JK_OUTLINE void EqualizeNorms(Matrix<T> a, int n, IndexBalance<RealOf<T>>* indic
   }
 }
 
+// Scaling magnifies the residuals of eigenvectors by up to the ratio of its extreme factors, as it
+// does for Frank's matrix (Watkins, "A case where balancing is harmful"). That is worth checking,
+// unless it shrank the matrix so much that the eigenvalues depend on it.
+template <class V>
+JK_INLINE Mask<V> ScalingIsDoubtful(V least_factor, V greatest_factor, V size_after_over_before) {
+  return (greatest_factor > Splat<V>(4) * least_factor) &
+         (size_after_over_before >= Splat<V>(1.0 / 64));
+}
+
 }  // namespace jaxkernels::inline JK_ISA

@@ -53,4 +53,8 @@ void HessenbergWithLapack(const HessenbergProblem& problem, ThreadPool& pool);
 void SchurWithLapack(const SchurProblem& problem, ThreadPool& pool);
 void EigWithLapack(const EigProblem& problem, ThreadPool& pool);
 
+// For a finished member whose balancing may have spoilt its eigenvectors: measures their residuals
+// and, if those are large, solves it again without scaling.
+void RecheckEig(const EigProblem& problem, ThreadPool& pool, int64_t member, int blas_threads);
+
 }  // namespace jaxkernels

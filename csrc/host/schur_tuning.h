@@ -8,6 +8,9 @@ namespace jaxkernels {
 inline constexpr Crossovers kHessenbergCrossovers{12, 128};
 inline constexpr Crossovers kSchurCrossovers{16, 128};
 
+// Eigenvectors whose residual exceeds this many times n eps |a| are computed again without scaling.
+inline constexpr double kEigResidualLimit = 6;
+
 // Rough times for one matrix in a lane.
 constexpr double HessenbergNanoseconds(DType dtype, double n) {
   return Nanoseconds(dtype, 4 * n * n, 2 * n * n * n);

@@ -21,8 +21,8 @@ JK_OUTLINE Scaling<RealOf<T>> Load(Matrix<T> a, int n, Group<T> group, const S* 
 }
 
 // Unpacks a group's results, with NaN for the members that failed.
-template <class T, class S, class Members>
-JK_OUTLINE void Save(S* to, Members group, Matrix<T> a, int rows, int columns, RealOf<T> status) {
+template <class T, class S, class Group>
+JK_OUTLINE void Save(S* to, Group group, Matrix<T> a, int rows, int columns, RealOf<T> status) {
   FillFailed(a, rows, columns, status);
   Unpack(group.In(to, rows * columns), columns, a, rows, columns);
 }
@@ -58,6 +58,15 @@ class SchurSolver {
   V Balance() {
     EqualizeNorms(t(), factors_.n, indices_.data());
     return ScaleToWorkingRange<false>(t(), factors_.n, factors_.n).unit;
+  }
+
+  Mask<V> BalanceIsDoubtful(V unit) const {
+    V least = indices_[0].factor, greatest = least;
+    for (int i = 1; i < factors_.n; ++i) {
+      least = Min(least, indices_[i].factor);
+      greatest = Max(greatest, indices_[i].factor);
+    }
+    return ScalingIsDoubtful(least, greatest, unit);
   }
 
   // Follows Permute. Returns the lanes that did not converge.
@@ -124,7 +133,7 @@ void Schur(const SchurProblem& problem, Groups<Lanes<S>> groups) {
 }
 
 template <class S>
-void Eig(const EigProblem& problem, Groups<Lanes<S>> groups) {
+void Eig(const EigProblem& problem, ThreadPool& pool, Groups<Lanes<S>> groups) {
   using T = Lanes<S>;
   using V = RealOf<T>;
   using C = Complex<V>;
@@ -156,6 +165,12 @@ void Eig(const EigProblem& problem, Groups<Lanes<S>> groups) {
     }
     for (int k = 0; k < n; ++k) values[k] = values[k] * balanced_unit * scaling.unit + C{};
     Save(static_cast<Result*>(problem.values), group, Matrix<C>{values.data(), n}, 1, n, status);
+    const Mask<V> doubtful = solver.BalanceIsDoubtful(balanced_unit) & (status == V{});
+    if (!with_vectors || !Any<V>(doubtful)) continue;
+    V flags = Select(doubtful, Splat<V>(1), V{});
+    for (int lane = 0; lane <= group.last_lane; ++lane) {
+      if (LaneAt(flags, lane) != 0) RecheckEig(problem, pool, group.Member(lane), 1);
+    }
   }
 }
 
@@ -181,7 +196,7 @@ template <>
 void EigInLanes<kIsa>(const EigProblem& problem, ThreadPool& pool) {
   WithElement(problem.dtype, [&]<class S>() {
     ForEachShare<Lanes<S>>(pool, problem.batch, SchurNanoseconds(problem.dtype, problem.n),
-                           [&](auto groups) { Eig<S>(problem, groups); });
+                           [&](auto groups) { Eig<S>(problem, pool, groups); });
   });
 }
 

@@ -1,16 +1,25 @@
 #include "host/schur.h"
 
+#include "algorithms/balancing.h"
 #include "algorithms/scaling.h"
 #include "algorithms/schur_block.h"
 #include "host/lapack/layout.h"
 #include "host/lapack/openblas.h"
 #include "host/lapack/threads.h"
 #include "host/lapack/workspace.h"
+#include "host/schur_tuning.h"
 #include "host/scratch.h"
 #include "registry/dispatch.h"
 
 namespace jaxkernels {
 namespace {
+
+template <class S>
+ScalarOf<S> LargestPart(const S* a, int64_t count) {
+  ScalarOf<S> largest = 0;
+  for (int64_t i = 0; i < count; ++i) largest = Max(largest, AbsMax(a[i]));
+  return largest;
+}
 
 // Copies a finite matrix into columns, divided by its WorkingUnit, which it returns. LAPACK scales
 // only as far as it must with subnormals, which are flushed here.
@@ -18,9 +27,7 @@ template <class S>
 ScalarOf<S> LoadScaled(ThreadPool& pool, S* to, const S* from, int64_t n) {
   using Real = ScalarOf<S>;
   Transpose(pool, to, from, n, n);
-  Real largest = 0;
-  for (int64_t i = 0; i < n * n; ++i) largest = Max(largest, AbsMax(to[i]));
-  const Real unit = WorkingUnit(largest), scale = InversePowerOfTwo(unit);
+  const Real unit = WorkingUnit(LargestPart(to, n * n)), scale = InversePowerOfTwo(unit);
   for (int64_t i = 0; i < n * n; ++i) to[i] = to[i] * scale;
   return unit;
 }
@@ -123,9 +130,11 @@ void StoreEigenvectors(ThreadPool& pool, Complex<ScalarOf<S>>* to, const S* from
   }
 }
 
+// Returns whether the eigenvectors should be rechecked.
 template <class S>
-int32_t Eig(const EigProblem& problem, ThreadPool& pool, int64_t member, int threads) {
-  using C = Complex<ScalarOf<S>>;
+bool Eig(const EigProblem& problem, ThreadPool& pool, int64_t member, int threads, bool scale) {
+  using Real = ScalarOf<S>;
+  using C = Complex<Real>;
   const int64_t n = problem.n, area = n * n;
   const int64_t left_area = problem.with_left ? area : 0,
                 right_area = problem.with_right ? area : 0;
@@ -137,30 +146,78 @@ int32_t Eig(const EigProblem& problem, ThreadPool& pool, int64_t member, int thr
     std::fill_n(values, n, AllNaN<C>());
     std::fill_n(left, left_area, AllNaN<C>());
     std::fill_n(right, right_area, AllNaN<C>());
-    return status;
+    problem.status[member] = status;
+    return false;
   };
   if (!IsFinite(FindExtreme(given, area))) return fail(kStatusNonFinite);
   const Scratch<S> a(area), vl(left_area), vr(right_area);
-  const Scratch<ScalarOf<S>> reals(2 * n);
-  ScalarOf<S>* const imaginary = reals.data() + n;
-  const ScalarOf<S> unit = LoadScaled(pool, a.data(), given, n);
+  const Scratch<Real> reals(2 * n), factors(n), conditions(n);
+  Real* const imaginary = reals.data() + n;
+  const Real unit = LoadScaled(pool, a.data(), given, n);
+  const char balance = scale ? 'B' : 'P';
   const char left_job = problem.with_left ? 'V' : 'N', right_job = problem.with_right ? 'V' : 'N';
+  lapack_int first, last;  // Of the rows that were scaled, counted from 1.
+  Real balanced_norm;
   const bool converged = RunWithWorkspace<S>(threads, [&](S* work, int size) {
     if constexpr (kIsComplex<S>) {
-      return JK_LAPACK(S, geev)(LAPACK_COL_MAJOR, left_job, right_job, n, a.data(), n, values,
-                                vl.data(), n, vr.data(), n, work, size, reals.data());
+      return JK_LAPACK(S, geevx)(LAPACK_COL_MAJOR, balance, left_job, right_job, 'N', n, a.data(),
+                                 n, values, vl.data(), n, vr.data(), n, &first, &last,
+                                 factors.data(), &balanced_norm, conditions.data(),
+                                 conditions.data(), work, size, reals.data());
     } else {
-      return JK_LAPACK(S, geev)(LAPACK_COL_MAJOR, left_job, right_job, n, a.data(), n, reals.data(),
-                                imaginary, vl.data(), n, vr.data(), n, work, size);
+      return JK_LAPACK(S, geevx)(LAPACK_COL_MAJOR, balance, left_job, right_job, 'N', n, a.data(),
+                                 n, reals.data(), imaginary, vl.data(), n, vr.data(), n, &first,
+                                 &last, factors.data(), &balanced_norm, conditions.data(),
+                                 conditions.data(), work, size, nullptr);
     }
   });
   if (!converged) return fail(kStatusUnconverged);
+  problem.status[member] = 0;
   for (int64_t i = 0; i < n; ++i) {
     values[i] = (kIsComplex<S> ? values[i] : C{reals[i], imaginary[i]}) * unit;
+    if (i + 1 < first || i + 1 > last) factors[i] = 1;
   }
   if (problem.with_left) StoreEigenvectors(pool, left, vl.data(), imaginary, n);
   if (problem.with_right) StoreEigenvectors(pool, right, vr.data(), imaginary, n);
-  return 0;
+  const auto [least, greatest] = std::minmax_element(factors.data(), factors.data() + n);
+  return left_area + right_area > 0 &&
+         ScalingIsDoubtful(*least, *greatest, WorkingUnit(balanced_norm));
+}
+
+// Whether a finished member's eigenvectors are as good as a backward stable method makes them.
+template <class S>
+bool ResidualsAreSmall(const EigProblem& problem, int64_t member, int threads) {
+  using Real = ScalarOf<S>;
+  using C = Complex<Real>;
+  const int64_t n = problem.n, area = n * n;
+  const S* const given = static_cast<const S*>(problem.a) + member * area;
+  const C* const values = static_cast<const C*>(problem.values) + member * n;
+  const auto squared_norm = [&](const Scratch<C>& x) {
+    double sum = 0;
+    for (int64_t i = 0; i < area; ++i) sum += AbsSquared(x[i]);
+    return sum;
+  };
+  const Real scale = InversePowerOfTwo(WorkingUnit(LargestPart(given, area)));
+  const Scratch<C> a(area), residual(area);
+  for (int64_t i = 0; i < area; ++i) a[i] = C{Re(given[i]), Im(given[i])} * scale;
+  const double allowed =
+      AbsSquared(kEigResidualLimit * n * Limits<Real>::kEpsilon) * squared_norm(a);
+  for (const bool left : {true, false}) {
+    if (!(left ? problem.with_left : problem.with_right)) continue;
+    const C* const vectors =
+        static_cast<const C*>(left ? problem.left : problem.right) + member * area;
+    for (int64_t i = 0; i < n; ++i) {
+      for (int64_t j = 0; j < n; ++j) {
+        residual[i * n + j] = (left ? Conj(values[j]) : values[j]) * -scale * vectors[i * n + j];
+      }
+    }
+    const C one{1, 0};
+    const BlasLease lease(threads);
+    JK_BLAS(C, gemm)(CblasRowMajor, left ? CblasConjTrans : CblasNoTrans, CblasNoTrans, n, n, n,
+                     &one, a.data(), n, vectors, n, &one, residual.data(), n);
+    if (squared_norm(residual) > allowed) return false;
+  }
+  return true;
 }
 
 // Calls body.operator()<S>(member, blas_threads) for each member, which costs about `cubes` n^3.
@@ -193,7 +250,15 @@ void SchurWithLapack(const SchurProblem& problem, ThreadPool& pool) {
 
 void EigWithLapack(const EigProblem& problem, ThreadPool& pool) {
   ForEachMember(problem, pool, 50, [&]<class S>(int64_t member, int threads) {
-    problem.status[member] = Eig<S>(problem, pool, member, threads);
+    if (Eig<S>(problem, pool, member, threads, /*scale=*/true))
+      RecheckEig(problem, pool, member, threads);
+  });
+}
+
+void RecheckEig(const EigProblem& problem, ThreadPool& pool, int64_t member, int blas_threads) {
+  WithElement(problem.dtype, [&]<class S>() {
+    if (ResidualsAreSmall<S>(problem, member, blas_threads)) return;
+    Eig<S>(problem, pool, member, blas_threads, /*scale=*/false);
   });
 }
 
