@@ -1,4 +1,4 @@
-"""Every name of `jax.scipy.linalg`."""
+"""Every name of `jax.scipy.linalg`, and `logm` and `funm_hermitian`."""
 
 import jax.scipy.linalg as _twin
 
@@ -15,6 +15,16 @@ from jaxkernels._src.scipy.factorizations import (
     solve,
     solve_triangular,
 )
+from jaxkernels._src.scipy.matrix_functions import (
+    expm,
+    expm_frechet,
+    funm_hermitian,
+    logm,
+    polar,
+    solve_sylvester,
+    sqrtm,
+)
+from jaxkernels._src.scipy.schur import hessenberg, rsf2csf, schur
 from jaxkernels._src.twins import complete as _complete
 
 __all__ = _complete(globals(), _twin)

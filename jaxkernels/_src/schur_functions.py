@@ -1,0 +1,143 @@
+"""The square root, the logarithm and Sylvester's equation, through complex Schur forms.
+
+A Schur form has no derivative. It serves only to solve equations, and derivatives of every order
+come from those equations, which hold whether or not eigenvalues repeat.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxkernels._src import matrices
+from jaxkernels._src.matrices import adjoint, keep, matmul, nan_unless
+from jaxkernels._src.primitives.exponential import EXPM_FRECHET, block_triangular, corner_of
+from jaxkernels._src.primitives.schur import GEES
+from jaxkernels._src.primitives.solve import INV
+from jaxkernels._src.primitives.triangular_functions import TRLOG, TRSQRT, TRSYL
+from jaxkernels._src.scaling import magnitude, over, times
+from jaxkernels._src.scipy.schur import rsf2csf
+
+
+class Schur(NamedTuple):
+    """The matrices z t z^H."""
+
+    t: Array
+    z: Array
+
+    def assemble(self) -> Array:
+        return matmul(matmul(self.z, self.t), adjoint(self.z))
+
+
+def _as_complex(a: Array) -> Array:
+    return a.astype(np.promote_types(a.dtype, np.complex64))
+
+
+def _complex_schur(a: Array) -> Schur:
+    # Through the real form, real eigenvalues stay real, and so on one side of the branch cut.
+    t, z, _ = GEES(lax.stop_gradient(a), vectors=True)
+    return Schur(t, z) if jnp.iscomplexobj(a) else Schur(*rsf2csf(t, z))
+
+
+def _in_bases(solve: Callable[[Array], Array], left: Array, right: Array, c: Array) -> Array:
+    x = solve(matmul(matmul(adjoint(left), _as_complex(c)), right))
+    x = matmul(matmul(left, x), adjoint(right))
+    return x if jnp.iscomplexobj(c) else x.real
+
+
+def _solve_sylvester(a: Array, b: Array, c: Array, left: Schur, right: Schur) -> Array:
+    def solve(first: Schur, second: Schur, y: Array) -> Array:
+        return _in_bases(lambda f: TRSYL(first.t, second.t, f)[0], first.z, second.z, y)
+
+    return lax.custom_linear_solve(
+        lambda x: matmul(a, x) + matmul(x, b),
+        c,
+        lambda _, y: solve(left, right, y),
+        lambda _, y: solve(right, left, y.mT).mT,
+    )
+
+
+def sylvester(a: Array, b: Array, c: Array, tol: Any) -> Array:
+    """Solves a x + x b = c, or gives NaN if an eigenvalue of a is within `tol` of one of -b."""
+    left, right = _complex_schur(a), _complex_schur(b)
+    sums = matrices.diagonal(left.t)[..., :, None] + matrices.diagonal(right.t)[..., None, :]
+    apart = ~(jnp.abs(sums) < jnp.asarray(tol).astype(sums.real.dtype)).any((-2, -1))
+    rank = max(sums.ndim, c.ndim)
+    a, b, c, sums, *forms = (
+        lax.expand_dims(x, range(rank - x.ndim)) for x in (a, b, c, sums, *left, *right)
+    )
+    # As a factor, the NaN reaches derivatives too, and gives c the whole batch shape.
+    factor = nan_unless(apart.reshape(sums.shape[:-2]), jnp.ones_like(sums.real))
+    return _solve_sylvester(a, b, times(c, factor), Schur(*forms[:2]), Schur(*forms[2:]))
+
+
+def _is_singular(a: Array) -> Array:
+    """Whether rounding the entries of `a` could account for its whole determinant.
+
+    The Schur form cannot tell: it turns a zero eigenvalue into a small one. This test ignores the
+    scales of rows and columns, so a triangular or graded matrix is not singular by it.
+    """
+    a = lax.stop_gradient(a)
+    inverse, status = INV(a)
+    condition = keep(a != 0, jnp.abs(a) * jnp.abs(inverse.mT)).sum((-2, -1))
+    limit = jnp.sqrt(jnp.asarray(a.shape[-1], condition.dtype)) / 4 / float(jnp.finfo(a.dtype).eps)
+    return ~_is_triangular(a) & ((status != 0) | (condition > limit))
+
+
+def _is_triangular(a: Array) -> Array:
+    offsets = matrices.diagonal_offsets(a)
+    return ((a == 0) | (offsets >= 0)).all((-2, -1)) | ((a == 0) | (offsets <= 0)).all((-2, -1))
+
+
+@jax.custom_jvp
+def _root(a: Array, form_of_root: Schur) -> Array:
+    return form_of_root.assemble()
+
+
+@_root.defjvp
+def _root_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+    x, form = _root(*primals), primals[1]
+    return x, _solve_sylvester(x, x, _as_complex(tangents[0]), form, form)
+
+
+def square_root(a: Array) -> Array:
+    t, z = _complex_schur(a)
+    (r,) = TRSQRT(t)
+    # Rounding splits a defective zero eigenvalue, and leaves a matrix with a huge root.
+    growth = magnitude(r) / jnp.sqrt(magnitude(t))
+    huge = growth[..., 0, 0] > float(jnp.finfo(a.dtype).eps) ** (-1 / 6)
+    return _root(a, Schur(nan_unless(~(huge & _is_singular(a)), r), z))
+
+
+@jax.custom_jvp
+def _logarithm(a: Array, form: Schur) -> Array:
+    return Schur(TRLOG(form.t)[0], form.z).assemble()
+
+
+@_logarithm.defjvp
+def _logarithm_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+    x, (t, z) = _logarithm(*primals), primals[1]
+
+    def triangular_derivative(e: Array) -> Array:
+        # A corner that is small beside t calls for no more roots than t does.
+        size, unit = magnitude(t), magnitude(e)
+        (block,) = TRLOG(block_triangular(over(t, size), over(e, unit) / 1024))
+        return times(over(corner_of(block) * 1024, size), unit)
+
+    def derivative(e: Array) -> Array:
+        return _in_bases(triangular_derivative, z, z, e)
+
+    return x, lax.custom_linear_solve(
+        lambda dx: EXPM_FRECHET(x, dx)[0],
+        _as_complex(tangents[0]),
+        lambda _, e: derivative(e),
+        lambda _, e: derivative(e.mT).mT,
+    )
+
+
+def logarithm(a: Array) -> Array:
+    t, z = _complex_schur(a)
+    return _logarithm(a, Schur(nan_unless(~_is_singular(a), t), z))
