@@ -64,7 +64,8 @@ def second(w: Array, f: Samples) -> Array:
 
     def by_middle(if_k: Array, if_i: Array, if_j: Array) -> Array:
         """Dividing by the widest of the three gaps loses least."""
-        return jnp.where((i <= k) == (k <= j), if_k, jnp.where((k <= i) == (i <= j), if_i, if_j))
+        otherwise = jnp.where((k - i) * (i - j) >= 0, if_i, if_j)
+        return jnp.where((i - k) * (k - j) >= 0, if_k, otherwise)
 
     def total(x: Array) -> Array:
         return _pair_sums(x)[..., None] + x[..., None, None, :]

@@ -62,16 +62,14 @@ def _solve_sylvester(a: Array, b: Array, c: Array, left: Schur, right: Schur) ->
 
 def sylvester(a: Array, b: Array, c: Array, tol: Any) -> Array:
     """Solves a x + x b = c, or gives NaN if an eigenvalue of a is within `tol` of one of -b."""
+    rank = max(a.ndim, b.ndim, c.ndim)
+    a, b, c = (lax.expand_dims(x, range(rank - x.ndim)) for x in (a, b, c))
     left, right = _complex_schur(a), _complex_schur(b)
     sums = matrices.diagonal(left.t)[..., :, None] + matrices.diagonal(right.t)[..., None, :]
     apart = ~(jnp.abs(sums) < jnp.asarray(tol).astype(sums.real.dtype)).any((-2, -1))
-    rank = max(sums.ndim, c.ndim)
-    a, b, c, sums, *forms = (
-        lax.expand_dims(x, range(rank - x.ndim)) for x in (a, b, c, sums, *left, *right)
-    )
     # As a factor, the NaN reaches derivatives too, and gives c the whole batch shape.
-    factor = nan_unless(apart.reshape(sums.shape[:-2]), jnp.ones_like(sums.real))
-    return _solve_sylvester(a, b, times(c, factor), Schur(*forms[:2]), Schur(*forms[2:]))
+    factor = nan_unless(apart, jnp.ones_like(sums.real))
+    return _solve_sylvester(a, b, times(c, factor), left, right)
 
 
 def _is_singular(a: Array) -> Array:
