@@ -100,7 +100,7 @@ def test_hessian_of_distinct_values():
     a = normal(seeded(), (N, N), "float64")
     assert np.iscomplex(np.linalg.eigvals(a)).any()
     exact = reference(jax.hessian(lambda a: jnp.trace(a @ a @ a)), a)
-    assert_trees_close(jax.jit(jax.jacrev(sum_gradient))(a), exact, 1e-12)
+    assert_trees_close(jax.jit(jax.hessian(power_sum))(a), exact, 1e-12)
     expected = [difference(grad, a, direction()) for grad in (value_gradient, sum_gradient)]
     assert_trees_close(curvatures(a, direction()), expected, 1e-7)
 

@@ -21,7 +21,7 @@ from schur_support import (
 import jaxkernels
 from jaxkernels import lax, linalg
 from jaxkernels._src.primitives.schur import GEES, GEHRD, geev
-from jaxkernels._src.scipy import schur as scipy_linalg
+from jaxkernels.scipy import linalg as scipy_linalg
 from support import adjoint, assert_trees_close, normal, seeded, to_numpy
 
 TWINS = [

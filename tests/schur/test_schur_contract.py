@@ -9,7 +9,7 @@ import scipy.linalg
 from jax.sharding import AxisType, PartitionSpec
 
 import jaxkernels
-from jaxkernels._src.scipy import schur as scipy_linalg
+from jaxkernels.scipy import linalg as scipy_linalg
 from support import assert_trees_close, normal, on_gpu, seeded
 from support.contract import Case, Contract, gradient, mesh_of, run_without_collectives, shard
 
