@@ -70,7 +70,9 @@ JK_OUTLINE void BreakStall(Matrix<T> h, int last, Window<T>& window, Mask<RealOf
     largest = Select(inside(k), Max(largest, Max(sub, diagonal)), largest);
     reach += Select(inside(k) & (Splat<V>(k + 1) >= window.last), sub, V{});
   }
-  const V negligible = largest * Splat<V>(Limits<ScalarOf<T>>::kEpsilon);
+  // Just above NegligibleEntry, the bulge is cut short too often for the shifts to work.
+  const V negligible = Max(largest * Splat<V>(Limits<ScalarOf<T>>::kEpsilon),
+                           NegligibleEntry<V>() * sweeps * sweeps);
   for (int k = 1; k <= last; ++k) {
     const Mask<V> drop = abandoned | (inside(k) & (Abs1(h(k, k - 1)) <= negligible));
     h(k, k - 1) = Select(drop, T{}, h(k, k - 1));
@@ -150,11 +152,14 @@ JK_INLINE BulgeReflector<T, kOrder> MakeBulgeReflector(T* x, Mask<RealOf<T>> act
   active = active & (squares >= least);
   const V norm = Sqrt(squares), pivot = head + norm;
   BulgeReflector<T, kOrder> reflector;
-  reflector.tau = Select(active, pivot / norm, V{});
+  V tail{};
   For(1, Fixed<kOrder>{}, [&](int i) JK_LAMBDA {
     T turned = x[i] * Conj(phase);
     reflector.v[i] = Select(active, FromParts<T>(Re(turned) / pivot, Im(turned) / pivot), T{});
+    tail += AbsSquared(reflector.v[i]);
   });
+  // Taken from the rounded v, tau keeps the reflector closer to unitary than pivot / norm would.
+  reflector.tau = Select(active, (one + one) / (one + tail), V{});
   x[0] = Select(active, -phase * norm, x[0]);
   return reflector;
 }
