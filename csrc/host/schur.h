@@ -39,6 +39,7 @@ struct EigProblem {
   void* left;
   void* right;
   int32_t* status;
+  bool scale = true;  // Whether balancing scales as well as permutes.
 };
 
 // A member of the batch in each lane.
@@ -52,6 +53,9 @@ void EigInLanes(const EigProblem& problem, ThreadPool& pool);
 void HessenbergWithLapack(const HessenbergProblem& problem, ThreadPool& pool);
 void SchurWithLapack(const SchurProblem& problem, ThreadPool& pool);
 void EigWithLapack(const EigProblem& problem, ThreadPool& pool);
+
+// Whether the first member's eigenvectors are as good as a backward stable method makes them.
+bool EigResidualsAreSmall(const EigProblem& problem, int blas_threads);
 
 // For a finished member whose balancing may have spoilt its eigenvectors: measures their residuals
 // and, if those are large, solves it again without scaling.

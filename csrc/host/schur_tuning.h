@@ -5,8 +5,8 @@
 
 namespace jaxkernels {
 
-inline constexpr Crossovers kHessenbergCrossovers{12, 128};
-inline constexpr Crossovers kSchurCrossovers{16, 128};
+inline constexpr Crossovers kHessenbergCrossovers{32, 128};
+inline constexpr Crossovers kSchurCrossovers{128, 192};
 
 // Eigenvectors whose residual exceeds this many times n eps |a| are computed again without scaling.
 inline constexpr double kEigResidualLimit = 6;

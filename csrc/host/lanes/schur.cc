@@ -150,7 +150,7 @@ void Eig(const EigProblem& problem, ThreadPool& pool, Groups<Lanes<S>> groups) {
   for (const Group<T> group : groups) {
     auto scaling = Load(solver.t(), n, group, static_cast<const S*>(problem.a));
     solver.Permute();
-    const V balanced_unit = solver.Balance();
+    const V balanced_unit = problem.scale ? solver.Balance() : Splat<V>(1);
     const V status = scaling.Status(solver.Decompose());
     group.Store(problem.status, status);
     ReadEigenvalues(solver.t(), n, values.data());

@@ -132,7 +132,7 @@ void StoreEigenvectors(ThreadPool& pool, Complex<ScalarOf<S>>* to, const S* from
 
 // Returns whether the eigenvectors should be rechecked.
 template <class S>
-bool Eig(const EigProblem& problem, ThreadPool& pool, int64_t member, int threads, bool scale) {
+bool Eig(const EigProblem& problem, ThreadPool& pool, int64_t member, int threads) {
   using Real = ScalarOf<S>;
   using C = Complex<Real>;
   const int64_t n = problem.n, area = n * n;
@@ -154,7 +154,7 @@ bool Eig(const EigProblem& problem, ThreadPool& pool, int64_t member, int thread
   const Scratch<Real> reals(2 * n), factors(n), conditions(n);
   Real* const imaginary = reals.data() + n;
   const Real unit = LoadScaled(pool, a.data(), given, n);
-  const char balance = scale ? 'B' : 'P';
+  const char balance = problem.scale ? 'B' : 'P';
   const char left_job = problem.with_left ? 'V' : 'N', right_job = problem.with_right ? 'V' : 'N';
   lapack_int first, last;  // Of the rows that were scaled, counted from 1.
   Real balanced_norm;
@@ -184,14 +184,13 @@ bool Eig(const EigProblem& problem, ThreadPool& pool, int64_t member, int thread
          ScalingIsDoubtful(*least, *greatest, WorkingUnit(balanced_norm));
 }
 
-// Whether a finished member's eigenvectors are as good as a backward stable method makes them.
 template <class S>
-bool ResidualsAreSmall(const EigProblem& problem, int64_t member, int threads) {
+bool ResidualsAreSmall(const EigProblem& problem, int threads) {
   using Real = ScalarOf<S>;
   using C = Complex<Real>;
   const int64_t n = problem.n, area = n * n;
-  const S* const given = static_cast<const S*>(problem.a) + member * area;
-  const C* const values = static_cast<const C*>(problem.values) + member * n;
+  const S* const given = static_cast<const S*>(problem.a);
+  const C* const values = static_cast<const C*>(problem.values);
   const auto squared_norm = [&](const Scratch<C>& x) {
     double sum = 0;
     for (int64_t i = 0; i < area; ++i) sum += AbsSquared(x[i]);
@@ -204,8 +203,7 @@ bool ResidualsAreSmall(const EigProblem& problem, int64_t member, int threads) {
       AbsSquared(kEigResidualLimit * n * Limits<Real>::kEpsilon) * squared_norm(a);
   for (const bool left : {true, false}) {
     if (!(left ? problem.with_left : problem.with_right)) continue;
-    const C* const vectors =
-        static_cast<const C*>(left ? problem.left : problem.right) + member * area;
+    const C* const vectors = static_cast<const C*>(left ? problem.left : problem.right);
     for (int64_t i = 0; i < n; ++i) {
       for (int64_t j = 0; j < n; ++j) {
         residual[i * n + j] = (left ? Conj(values[j]) : values[j]) * -scale * vectors[i * n + j];
@@ -250,16 +248,15 @@ void SchurWithLapack(const SchurProblem& problem, ThreadPool& pool) {
 
 void EigWithLapack(const EigProblem& problem, ThreadPool& pool) {
   ForEachMember(problem, pool, 50, [&]<class S>(int64_t member, int threads) {
-    if (Eig<S>(problem, pool, member, threads, /*scale=*/true))
-      RecheckEig(problem, pool, member, threads);
+    if (Eig<S>(problem, pool, member, threads)) RecheckEig(problem, pool, member, threads);
   });
 }
 
-void RecheckEig(const EigProblem& problem, ThreadPool& pool, int64_t member, int blas_threads) {
-  WithElement(problem.dtype, [&]<class S>() {
-    if (ResidualsAreSmall<S>(problem, member, blas_threads)) return;
-    Eig<S>(problem, pool, member, blas_threads, /*scale=*/false);
-  });
+bool EigResidualsAreSmall(const EigProblem& problem, int blas_threads) {
+  bool small = false;
+  WithElement(problem.dtype,
+              [&]<class S>() { small = ResidualsAreSmall<S>(problem, blas_threads); });
+  return small;
 }
 
 }  // namespace jaxkernels
