@@ -1,6 +1,7 @@
 // Exact transformations that prepare a matrix for the QR iteration.
 #pragma once
 
+#include "algorithms/balancing.h"
 #include "algorithms/scaling.h"
 #include "cuda/schur/slot.h"
 
@@ -124,6 +125,18 @@ __device__ __forceinline__ bool Balance(const Slot<S>& slot, Core core) {
     }
   }
   return sweeps > 1;
+}
+
+// Whether Balance, which left the matrix `shrinkage` times as large, may spoil its eigenvectors.
+template <class S, class R = RealOf<S>>
+__device__ __forceinline__ bool BalanceIsDoubtful(const Slot<S>& slot, R shrinkage) {
+  R least = slot.scales[0], greatest = least;
+#pragma unroll 1
+  for (int i = 1; i < slot.n; ++i) {
+    least = Min(least, slot.scales[i]);
+    greatest = Max(greatest, slot.scales[i]);
+  }
+  return ScalingIsDoubtful(least, greatest, shrinkage);
 }
 
 }  // namespace jaxkernels::schur

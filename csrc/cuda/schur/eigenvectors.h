@@ -2,9 +2,14 @@
 #pragma once
 
 #include "cuda/schur/slot.h"
-#include "cuda/schur/two_by_two.h"
 
 namespace jaxkernels::schur {
+
+// Of the upper eigenvalue of a standard 2 by 2 block with b and c off its diagonal.
+template <class R>
+__device__ __forceinline__ R ImaginaryPart(R b, R c) {
+  return Sqrt(Abs(b)) * Sqrt(Abs(c));
+}
 
 // The Schur form as one side sees it. Left vectors are the conjugates of the right vectors of the
 // transpose, which is upper triangular again once its rows and columns are reversed.
@@ -185,6 +190,34 @@ __device__ __forceinline__ void StoreEigenvectors(const Slot<S>& slot, bool left
     vector.template Store<Crew::kAlone>({out, slot.n});
   });
   Crew::Sync();
+}
+
+// Whether the stored eigenvectors of `a`, whose entries `scale` brings into the working range, are
+// as good as a backward stable method makes them.
+template <class Crew, class S, class R = RealOf<S>>
+__device__ __forceinline__ bool ResidualsAreSmall(SmallMatrix<const S> a, int n, R scale, bool left,
+                                                  const Complex<R>* values,
+                                                  const Complex<R>* vectors) {
+  constexpr R kLimit = 6 * Limits<R>::kEpsilon;
+  a = a.TransposedIf(left);
+  R excess = 0;
+  Share<Crew>(0, n, [&](int k) {
+    const Complex<R> value = (left ? Conj(values[k]) : values[k]) * scale;
+    R residual_squares = 0, matrix_squares = 0;
+#pragma unroll 1
+    for (int i = 0; i < n; ++i) {
+      Complex<R> residual = value * vectors[i * n + k];
+#pragma unroll 2
+      for (int j = 0; j < n; ++j) {
+        const S entry = (left ? Conj(a(i, j)) : a(i, j)) * scale;
+        residual = residual - vectors[j * n + k] * entry;
+        matrix_squares += AbsSquared(entry);
+      }
+      residual_squares += AbsSquared(residual);
+    }
+    excess = Max(excess, residual_squares - AbsSquared(kLimit * n) * matrix_squares);
+  });
+  return Crew::Reduce(excess, Larger{}) == 0;
 }
 
 }  // namespace jaxkernels::schur

@@ -2,8 +2,8 @@
 // shifts for a complex one.
 #pragma once
 
+#include "algorithms/schur_block.h"
 #include "cuda/schur/slot.h"
-#include "cuda/schur/two_by_two.h"
 
 namespace jaxkernels::schur {
 
@@ -13,27 +13,40 @@ struct Bulge {
   S first, second, third;
 };
 
+// I - tau v v^H with v = (1, second, third), which takes a bulge to (beta, 0, 0). Letting beta be
+// complex makes tau real, which is cheaper to apply.
 template <class S>
 struct BulgeReflector {
-  S tau, second, third;
-  RealOf<S> beta;
+  using R = RealOf<S>;
+  S second, third, beta;
+  R tau;
   bool has_third;
 
   __device__ BulgeReflector(const Bulge<S>& bulge, bool three_entries) : has_third(three_entries) {
-    const RealOf<S> tail_max = Max(AbsMax(bulge.second), AbsMax(bulge.third));
-    const RealOf<S> scale = ReflectorScale(bulge.first, tail_max);
-    RealOf<S> squares = AbsSquared(bulge.second * scale);
-    if constexpr (!kIsComplex<S>) squares += AbsSquared(bulge.third * scale);
-    const Reflector<S> reflector = ReflectorFromSums(bulge.first, tail_max, squares);
-    tau = reflector.tau;
-    beta = reflector.beta;
-    second = reflector.VectorEntry(bulge.second);
-    third = reflector.VectorEntry(bulge.third);
+    const auto tail_squares = [](S x, S y) {
+      return kIsComplex<S> ? AbsSquared(x) : AbsSquared(x) + AbsSquared(y);
+    };
+    const R tail_max = Max(AbsMax(bulge.second), AbsMax(bulge.third));
+    const R unit = PowerOfTwoBelow(Max(AbsMax(bulge.first), tail_max));
+    const R scale = InversePowerOfTwo(unit);
+    const S x0 = bulge.first * scale, x1 = bulge.second * scale, x2 = bulge.third * scale;
+    const R head_square = AbsSquared(x0), norm = Sqrt(head_square + tail_squares(x1, x2));
+    R head_size = Abs1(x0);
+    S phase = FromParts<S>(TimesSignOf(R(1), Re(x0)));
+    if (kIsComplex<S> && head_square >= Limits<R>::kMin) {
+      head_size = Sqrt(head_square);
+      phase = x0 * (1 / head_size);
+    }
+    const bool identity = tail_max == 0;
+    const S factor = Conj(phase) * (1 / (identity ? 1 : head_size + norm));
+    second = x1 * factor;
+    third = x2 * factor;
+    tau = (identity ? 0 : 2) * (1 / (1 + tail_squares(second, third)));
+    beta = identity ? bulge.first : phase * (-norm * unit);
   }
 
   __device__ BulgeReflector Conjugate() const {
     BulgeReflector result = *this;
-    result.tau = Conj(tau);
     result.second = Conj(second);
     return result;
   }
@@ -53,7 +66,6 @@ struct BulgeReflector {
 template <class Crew, class S>
 class QrIteration {
   using R = RealOf<S>;
-  static constexpr R kEpsilon = Limits<R>::kEpsilon;
   // In sweeps since an eigenvalue last converged.
   static constexpr int kExceptionalEvery = 10, kPatience = 24, kMostSweeps = 300;
 
@@ -67,10 +79,10 @@ class QrIteration {
     int sweeps = 0;
     for (last_ = slot_.n - 1; last_ > 0;) {
       // The strict test keeps small eigenvalues accurate, but backward stability asks for less.
-      Deflate(sweeps < kPatience ? Limits<R>::kMin / kEpsilon : kEpsilon * largest / 2);
+      Deflate(sweeps < kPatience ? 0 : Limits<R>::kEpsilon * largest / 2);
       if (last_ - first_ < (kIsComplex<S> ? 1 : 2)) {
         if constexpr (!kIsComplex<S>) {
-          if (first_ < last_) StandardizeBlock();
+          if (first_ < last_) Standardize();
         }
         last_ = first_ - 1;
         sweeps = 0;
@@ -87,46 +99,30 @@ class QrIteration {
  private:
   __device__ int TopRow() const { return whole_form_ ? 0 : first_; }
   __device__ int ColumnsEnd() const { return whole_form_ ? slot_.n : last_ + 1; }
-  __device__ Block<S> BlockEndingAt(int k) const {
+  __device__ DiagonalBlock<S> BlockEndingAt(int k) const {
     return {h_(k - 1, k - 1), h_(k - 1, k), h_(k, k - 1), h_(k, k)};
-  }
-
-  // Whether h(k, k - 1) is small beside its neighbours and, by Ahues and Tisseur's test, moves
-  // the eigenvalue near h(k, k) by no more than its rounding.
-  __device__ __forceinline__ bool IsNegligible(int k, R floor) const {
-    const R below = Abs1(h_(k, k - 1));
-    if (below <= floor) return true;
-    const S upper = h_(k - 1, k - 1), lower = h_(k, k);
-    R nearby = Abs1(upper) + Abs1(lower);
-    if (nearby == 0) {
-      if (k > 1) nearby += Abs1(h_(k - 1, k - 2));
-      if (k < last_) nearby += Abs1(h_(k + 1, k));
-    }
-    if (below > kEpsilon * nearby) return false;
-    const R above = Abs1(h_(k - 1, k)), gap = Abs1(upper - lower), value = Abs1(lower);
-    const R scale = UnitScale(Max(Max(below, above), Max(gap, value)));
-    return Max(below, above) * scale * Min(below, above) <=
-           Max(floor, Max(gap, value) * scale * Min(gap, value) * kEpsilon);
   }
 
   // Finds the first row of the unreduced block that ends at `last_`, and cuts the block off.
   __device__ __forceinline__ void Deflate(R floor) {
     int k = last_ - Crew::Rank();
-    while (k > 0 && !IsNegligible(k, floor)) k -= Crew::Size();
+    while (k > 0 && Abs1(h_(k, k - 1)) > floor && !BlockDeflates(BlockEndingAt(k))) {
+      k -= Crew::Size();
+    }
     first_ = Crew::Reduce(Max(k, 0), Larger{});
     if (first_ > 0 && Crew::Rank() == 0) h_(first_, first_ - 1) = S{};
   }
 
-  __device__ __forceinline__ void StandardizeBlock() {
-    const auto standard = Standardize(BlockEndingAt(last_));
+  __device__ __forceinline__ void Standardize() {
+    DiagonalBlock<R> block = BlockEndingAt(last_);
+    const Rotation<R> rotation = StandardizeBlock(block);
     Crew::Sync();
     if (Crew::Rank() == 0) {
-      h_(first_, first_) = standard.block.a;
-      h_(first_, last_) = standard.block.b;
-      h_(last_, first_) = standard.block.c;
-      h_(last_, last_) = standard.block.d;
+      h_(first_, first_) = block.a;
+      h_(first_, last_) = block.b;
+      h_(last_, first_) = block.c;
+      h_(last_, last_) = block.d;
     }
-    const Rotation<R> rotation = standard.rotation;
     Share<Crew>(last_ + 1, ColumnsEnd(),
                 [&](int j) { rotation.Apply(h_(first_, j), h_(last_, j)); });
     Share<Crew>(TopRow(), first_, [&](int i) { rotation.Apply(h_(i, first_), h_(i, last_)); });
@@ -135,28 +131,35 @@ class QrIteration {
     Crew::Sync();
   }
 
-  // A real matrix is shifted by this and by its conjugate.
-  __device__ __forceinline__ Complex<R> Shift(int sweeps) const {
-    if (sweeps % kExceptionalEvery != 0) return TrailingEigenvalue(BlockEndingAt(last_));
+  __device__ __forceinline__ auto Shift(int sweeps) const {
+    auto shift = ShiftOfBlock(BlockEndingAt(last_));
+    if (sweeps % kExceptionalEvery != 0) return shift;
     // Break a cycle with a point near either end of the block in turn.
     const bool top = sweeps % (2 * kExceptionalEvery) == 0;
     const int k = top ? first_ + 1 : last_;
     R radius = Abs1(h_(k, k - 1));
     if (last_ - first_ > 1) radius += Abs1(top ? h_(k + 1, k) : h_(k - 1, k - 2));
     const S corner = top ? h_(first_, first_) : h_(last_, last_);
-    return {Re(corner) + R(0.75) * radius, Im(corner) + R(0.66) * radius};
+    shift.re = Re(corner) + R(0.75) * radius;
+    if constexpr (kIsComplex<S>) {
+      shift.im = Im(corner) + R(0.66) * radius;
+    } else {
+      shift.im_squared = AbsSquared(R(0.66) * radius);
+    }
+    return shift;
   }
 
-  // A multiple of the first column of the shifted block, or of the product of two.
+  // The first column of the shifted block.
   __device__ __forceinline__ Bulge<S> FirstBulge(Complex<R> shift) const {
+    return {h_(first_, first_) - shift, h_(first_ + 1, first_), S{}};
+  }
+
+  // The first column of the product of the two shifted blocks.
+  __device__ __forceinline__ Bulge<S> FirstBulge(ShiftPair<R> shift) const {
     const auto [a, b, c, d] = BlockEndingAt(first_ + 1);
-    if constexpr (kIsComplex<S>) {
-      return {a - shift, c, S{}};
-    } else {
-      const R offset = a - shift.re, scale = UnitScale(Abs(offset) + shift.im + Abs(c));
-      return {offset * scale * offset + shift.im * scale * shift.im + c * scale * b,
-              c * scale * (offset + (d - shift.re)), c * scale * h_(first_ + 2, first_ + 1)};
-    }
+    const R offset = a - shift.re;
+    return {offset * offset + shift.im_squared + c * b, c * (offset + (d - shift.re)),
+            c * h_(first_ + 2, first_ + 1)};
   }
 
   __device__ __forceinline__ void Sweep(Bulge<S> bulge) {
@@ -172,7 +175,7 @@ class QrIteration {
       const int bottom = Min(k + (kIsComplex<S> ? 2 : 3), last_);
       Share<Crew>(TopRow(), bottom + 1, [&](int i) { reflector.Apply(&h_(i, k), 1); });
       if (k > first_ && Crew::Rank() == Crew::Size() - 1) {
-        h_(k, k - 1) = FromParts<S>(reflector.beta);
+        h_(k, k - 1) = reflector.beta;
         h_(k + 1, k - 1) = S{};
         if (has_third) h_(k + 2, k - 1) = S{};
       }

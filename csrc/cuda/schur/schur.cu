@@ -32,9 +32,18 @@ __device__ __forceinline__ void FillWithNaN(T* buffer, int64_t member, int size)
   if (buffer) Share<Crew>(0, size, [&](int i) { buffer[member * size + i] = AllNaN<T>(); });
 }
 
+// Stores the Hessenberg or Schur form, which has been divided by `unit`.
 template <class Crew, class S>
-__device__ __forceinline__ void StoreMatrix(S* out, SmallMatrix<S> a, int n, RealOf<S> factor) {
-  if (out) ShareEntries<Crew>(n, [&](int i, int j) { out[i * n + j] = a(i, j) * factor; });
+__device__ __forceinline__ void StoreForm(const Slot<S>& slot, RealOf<S> unit, bool has_blocks,
+                                          S* out) {
+  const int n = slot.n;
+  ShareEntries<Crew>(n, [&](int i, int j) {
+    S entry = slot.h(i, j) * unit;
+    if constexpr (!kIsComplex<S>) {
+      if (has_blocks && j == i + 1) entry = KeptOppositeTo(entry, slot.h(j, i) * unit);
+    }
+    out[i * n + j] = entry;
+  });
 }
 
 // What has been divided out of a matrix, and the size of the largest entry that is left.
@@ -86,10 +95,13 @@ __device__ __forceinline__ void StoreEigenvalues(const Slot<S>& slot, const Unit
   });
 }
 
-// Returns the status. Unless that is 0, nothing has been written.
+// Not a final status: the member must be solved again without balancing.
+constexpr int kSpoiltByBalancing = 1;
+
+// Returns the status. The results are valid only if that is 0.
 template <class Crew, class S>
 __device__ __forceinline__ int Decompose(const Problem<S>& problem, int64_t member,
-                                         const Slot<S>& slot) {
+                                         const Slot<S>& slot, bool balance) {
   const int n = slot.n, area = n * n;
   const S* a = problem.a + member * area;
   ShareEntries<Crew>(n, [&](int i, int j) { slot.h(i, j) = a[i * n + j]; });
@@ -97,7 +109,7 @@ __device__ __forceinline__ int Decompose(const Problem<S>& problem, int64_t memb
 
   Units<RealOf<S>> units;
   const bool iterates = problem.goal != Goal::kHessenberg, eig = problem.goal == Goal::kEig;
-  if (iterates && !Prepare<Crew>(slot, eig, units)) return kStatusNonFinite;
+  if (iterates && !Prepare<Crew>(slot, balance, units)) return kStatusNonFinite;
   ReduceToHessenberg<Crew>(slot, EntryOf(problem.taus, member, n - 1));
   if (iterates) {
     Share<Crew>(0, n, [&](int j) {
@@ -110,15 +122,23 @@ __device__ __forceinline__ int Decompose(const Problem<S>& problem, int64_t memb
   }
 
   if (!eig) {
-    StoreMatrix<Crew>(EntryOf(problem.form, member, area), slot.h, n, units.input);
-    StoreMatrix<Crew>(EntryOf(problem.z, member, area), slot.z, n, 1);
+    StoreForm<Crew>(slot, units.input, iterates, problem.form + member * area);
+    S* z = EntryOf(problem.z, member, area);
+    ShareEntries<Crew>(slot.VectorRows(), [&](int i, int j) { z[i * n + j] = slot.z(i, j); });
     return 0;
   }
-  StoreEigenvalues<Crew>(slot, units, problem.values + member * n);
+  auto* values = problem.values + member * n;
+  StoreEigenvalues<Crew>(slot, units, values);
+  const bool doubtful = balance && slot.has_vectors && BalanceIsDoubtful(slot, units.balanced);
+  const RealOf<S> scale = InversePowerOfTwo(units.input);
 #pragma unroll 1
   for (int left = 0; left < 2; ++left) {
-    auto* out = left ? problem.left : problem.right;
-    if (out) StoreEigenvectors<Crew>(slot, left, out + member * area);
+    auto* vectors = EntryOf(left ? problem.left : problem.right, member, area);
+    if (!vectors) continue;
+    StoreEigenvectors<Crew>(slot, left, vectors);
+    if (doubtful && !ResidualsAreSmall<Crew, S>({a, n}, n, scale, left, values, vectors)) {
+      return kSpoiltByBalancing;
+    }
   }
   return 0;
 }
@@ -126,7 +146,12 @@ __device__ __forceinline__ int Decompose(const Problem<S>& problem, int64_t memb
 template <class Crew, class S>
 __device__ __forceinline__ void Serve(const Problem<S>& problem, int64_t member,
                                       const Slot<S>& slot) {
-  const int status = Decompose<Crew>(problem, member, slot), area = slot.n * slot.n;
+  const int area = slot.n * slot.n;
+  int status = kSpoiltByBalancing;
+#pragma unroll 1
+  for (bool balance = problem.goal == Goal::kEig; status == kSpoiltByBalancing; balance = false) {
+    status = Decompose<Crew>(problem, member, slot, balance);
+  }
   if (problem.status && Crew::Rank() == 0) problem.status[member] = status;
   if (status == 0) return;
   FillWithNaN<Crew>(problem.form, member, area);
