@@ -96,7 +96,7 @@ __device__ __forceinline__ CrossNorms<R> NormsThrough(SmallMatrix<S> a, Core cor
 // Evens out the norms of the core's rows and columns by a diagonal similarity in powers of two.
 // The matrix must be in the working range. Returns whether it changed.
 template <class Crew, class S>
-__device__ __forceinline__ bool Balance(const Slot<S>& slot, Core core) {
+__device__ __forceinline__ bool EvenOutNorms(const Slot<S>& slot, Core core) {
   using R = RealOf<S>;
   constexpr int kMostSweeps = 100;
   // Entries outside the core grow by up to this factor, and must stay finite.
@@ -127,7 +127,7 @@ __device__ __forceinline__ bool Balance(const Slot<S>& slot, Core core) {
   return sweeps > 1;
 }
 
-// Whether Balance, which left the matrix `shrinkage` times as large, may spoil its eigenvectors.
+// Whether balancing, which left the matrix `shrinkage` times as large, may spoil its eigenvectors.
 template <class S, class R = RealOf<S>>
 __device__ __forceinline__ bool BalanceIsDoubtful(const Slot<S>& slot, R shrinkage) {
   R least = slot.scales[0], greatest = least;
