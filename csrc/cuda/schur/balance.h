@@ -47,7 +47,7 @@ __device__ __forceinline__ int FindIsolatedRow(SmallMatrix<S> a, Core core) {
 
 // Permutes to the corners the eigenvalues that can be read off the diagonal.
 template <class Crew, class S>
-__device__ __forceinline__ Core IsolateEigenvalues(const Slot<S>& slot) {
+__device__ __forceinline__ Core PermuteToCorners(const Slot<S>& slot) {
   Core core{0, slot.n};
   for (bool columns = false; core.end - core.begin > 1;) {
     const int from = FindIsolatedRow<Crew>(slot.h.TransposedIf(columns), core);

@@ -64,7 +64,7 @@ __device__ __forceinline__ bool Prepare(const Slot<S>& slot, bool balance, Units
   });
   units.input = ScaleToUnit<Crew>(slot, largest);
   units.largest = largest * InversePowerOfTwo(units.input);
-  const Core core = IsolateEigenvalues<Crew>(slot);
+  const Core core = PermuteToCorners<Crew>(slot);
   if (balance && EvenOutNorms<Crew>(slot, core)) {
     largest = LargestPart<Crew>(slot);
     units.balanced = ScaleToUnit<Crew>(slot, largest);
