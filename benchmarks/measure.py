@@ -63,6 +63,7 @@ class Compiled:
     ours: Program
     stock: Program
     served_by: list[str]
+    take_sample: Callable[..., Any]  # Of our results and the operands, for checking.
 
 
 def compile_cell(cell: Cell, gpu: bool) -> Compiled:
@@ -91,16 +92,22 @@ def compile_cell(cell: Cell, gpu: bool) -> Compiled:
         if gpu and stand_in
         else program(apply, STOCK, stock_cell)
     )
-    return Compiled(cell, stock_cell, program(apply, jaxkernels, cell), stock, served_by)
+    last = slice(-_CHECKED_MEMBERS if len(cell.shape) > 2 else None, None)
+    sample = jax.jit(lambda *trees: jax.tree.map(lambda x: x[last] if x.ndim else x, trees))
+    types = maker(cell).out_info
+    sample = sample.lower(
+        jax.eval_shape(functools.partial(apply, jaxkernels), *types), types
+    ).compile()
+    return Compiled(cell, stock_cell, program(apply, jaxkernels, cell), stock, served_by, sample)
 
 
 def median_seconds(contenders: dict[str, Callable[[], Any]], budget: float) -> dict[str, float]:
-    """Runs the contenders in turns: to warm up, then for `budget` seconds and five rounds."""
+    """Runs the contenders in turns: to warm up, then for `budget` seconds and three rounds."""
     times: dict[str, list[float]] = {name: [] for name in contenders}
     for run in contenders.values():
         run()
     rounds, deadline = 0, time.perf_counter() + budget
-    while rounds < 5 or time.perf_counter() < deadline:
+    while rounds < 3 or time.perf_counter() < deadline:
         rounds += 1
         for name, run in contenders.items():
             start = time.perf_counter()
@@ -109,15 +116,16 @@ def median_seconds(contenders: dict[str, Callable[[], Any]], budget: float) -> d
     return {name: statistics.median(samples) for name, samples in times.items()}
 
 
-def _check(cell: Cell, results: Any, operands: Sequence[Array]) -> float:
+def _check(cell: Cell, sample: Any) -> float:
     """Returns the backward error of the last few members, in units of n eps."""
 
-    def sample(x: Array) -> np.ndarray:
-        # On a GPU, slicing first saves copying the whole batch back.
-        x = np.asarray(x[-_CHECKED_MEMBERS:] if len(cell.shape) > 2 else x)
-        return x.astype(np.promote_types(x.dtype, np.float64)) if x.dtype.kind in "fc" else x
+    def wide(x: Array) -> np.ndarray:
+        return np.asarray(
+            x, np.promote_types(x.dtype, np.float64) if x.dtype.kind in "fc" else None
+        )
 
-    error = cell.operation.error(jax.tree.map(sample, results), *map(sample, operands))
+    results, operands = jax.tree.map(wide, sample)
+    error = cell.operation.error(results, *operands)
     units = error / (max(cell.shape[-2:]) * float(np.finfo(cell.dtype).eps))
     if not units <= 20:
         raise AssertionError(
@@ -130,7 +138,7 @@ def measure(compiled: Compiled, budget: float, with_rivals: bool, gpu: bool) -> 
     """One row of results. Times are in nanoseconds a matrix."""
     cell, operands = compiled.cell, compiled.ours.make_operands()
     stock_operands = operands if compiled.stock_cell == cell else compiled.stock.make_operands()
-    error = _check(cell, compiled.ours.run(*operands), operands)
+    error = _check(cell, compiled.take_sample(compiled.ours.run(*operands), operands))
 
     def timed(run: Callable[..., Any], *arrays: Array) -> Callable[[], Any]:
         return lambda: jax.block_until_ready(run(*arrays))

@@ -77,6 +77,11 @@ def hermitian_from(a: Array, lower: bool) -> Array:
     return jnp.where(diagonal_offsets(a) == 0, a.real.astype(a.dtype), strict + adjoint(strict))
 
 
+def hermitian_input(a: Array, lower: bool, symmetrize: bool) -> Array:
+    """The matrix that a target with these attributes takes `a` for."""
+    return hermitian_part(a) if symmetrize else hermitian_from(a, lower)
+
+
 def take_rows(a: Array, rows: Array) -> Array:
     """a[..., rows[..., i], :], with the batch shapes broadcast."""
     spec = jax.typeof(a).sharding.spec
@@ -100,15 +105,3 @@ def nan_unless(good: Array, x: Array) -> Array:
     """Fills with NaN the members of `x` for which `good`, of the batch's shape, is false."""
     nan = complex(jnp.nan, jnp.nan) if jnp.iscomplexobj(x) else jnp.nan
     return jnp.where(lax.expand_dims(good, range(good.ndim, x.ndim)), x, jnp.asarray(nan, x.dtype))
-
-
-def power_of_two_below(x: Array) -> Array:
-    """A scale that causes no rounding. It and its reciprocal are normal, whatever `x` is."""
-    tiny = jnp.finfo(x.dtype).tiny
-    x = jnp.clip(jnp.nan_to_num(x, nan=1), tiny, 1 / tiny)
-    return jnp.ldexp(jnp.ones_like(x), jnp.frexp(x)[1] - 1)
-
-
-def times_real(a: Array, scale: Array) -> Array:
-    """Unlike a complex product, this makes no NaN from an infinite part."""
-    return lax.complex(a.real * scale, a.imag * scale) if jnp.iscomplexobj(a) else a * scale

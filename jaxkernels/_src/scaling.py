@@ -4,18 +4,22 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 
-def magnitude(a: Array) -> Array:
-    """A power of two near each matrix's largest entry, of shape (..., 1, 1), with no derivative.
+def power_of_two_below(x: Array) -> Array:
+    """A scale that causes no rounding. It and its reciprocal are normal numbers."""
+    limits = jnp.finfo(x.dtype)
+    bits = jnp.clip(x, limits.tiny, 1 / limits.tiny).view(f"int{limits.bits}")
+    return (bits >> limits.nmant << limits.nmant).view(x.dtype)
 
-    It and its reciprocal are normal numbers. It is 1 for a zero or non-finite matrix.
+
+def magnitude(a: Array, axes: tuple[int, ...] = (-2, -1)) -> Array:
+    """A power of two near the largest entry along `axes`, which are kept. It has no derivative.
+
+    It is 1 where the entries are all zero, or not all finite.
     """
     a = lax.stop_gradient(a)
     sizes = jnp.maximum(jnp.abs(a.real), jnp.abs(a.imag))
-    largest = sizes.max((-2, -1), keepdims=True, initial=0)
-    limits = jnp.finfo(largest.dtype)
-    largest = jnp.where(jnp.isfinite(largest) & (largest > 0), largest, 1)
-    bits = jnp.clip(largest, limits.tiny, 1 / limits.tiny).view(f"int{limits.bits}")
-    return (bits >> limits.nmant << limits.nmant).view(largest.dtype)
+    largest = sizes.max(axes, keepdims=True, initial=0)
+    return power_of_two_below(jnp.where(jnp.isfinite(largest) & (largest > 0), largest, 1))
 
 
 def times(a: Array, factor: Array) -> Array:

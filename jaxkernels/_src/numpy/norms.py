@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from jaxkernels._src import scaling
 from jaxkernels._src.arguments import check_matrix, check_square, promote
 from jaxkernels._src.numpy.decompositions import svdvals
 from jaxkernels._src.numpy.factorizations import inv
@@ -28,8 +29,8 @@ def _scaled(norm: Callable[[Array], Array], x: Array, power: float, axis: Axes) 
     limits = jnp.finfo(sizes.dtype)
     scale = jnp.clip(jnp.nan_to_num(scale, nan=1), limits.tiny, 1 / limits.tiny)
     if power == 2:
-        scale = jnp.ldexp(jnp.ones_like(scale), jnp.frexp(scale)[1] - 1)  # Scales without rounding.
-    result = norm(x * (1 / scale).astype(x.dtype))
+        scale = scaling.power_of_two_below(scale)
+    result = norm(scaling.times(x, 1 / scale))
     return result * scale.reshape(result.shape)
 
 

@@ -12,10 +12,6 @@ from jaxkernels._src.matrices import adjoint, matmul
 from jaxkernels._src.primitives.triangular import trsm
 
 
-def _hermitian_input(a: Array, lower: bool, symmetrize: bool) -> Array:
-    return matrices.hermitian_part(a) if symmetrize else matrices.hermitian_from(a, lower)
-
-
 def _stock_factor(hermitian: Array) -> tuple[Array, Array]:
     factor = lax.linalg.cholesky(hermitian, symmetrize_input=False)
     return factor, (matrices.diagonal(factor).real > 0).all(-1)
@@ -41,7 +37,7 @@ def _first_bad_pivot(hermitian: Array, failed: Array) -> Array:
 
 
 def _stock_potrf(a: Array, *, lower: bool, symmetrize: bool) -> list[Array]:
-    hermitian = _hermitian_input(a, lower, symmetrize)
+    hermitian = matrices.hermitian_input(a, lower, symmetrize)
     finite = matrices.all_finite(hermitian)
     factor, definite = _stock_factor(hermitian)
     factor = matrices.tril(matrices.nan_unless(finite & definite, factor))
@@ -63,7 +59,7 @@ def _potrf_jvp(primals: Any, tangents: Any, *, lower: bool, symmetrize: bool) ->
     # L^-1 dA L^-H = F + F^H, where F = L^-1 dL is lower triangular with a real diagonal.
     factor, status = POTRF(*primals, lower=lower, symmetrize=symmetrize)
     left = factor if lower else adjoint(factor)
-    both = trsm(left, _hermitian_input(tangents[0], lower, symmetrize), lower=True)
+    both = trsm(left, matrices.hermitian_input(tangents[0], lower, symmetrize), lower=True)
     both = trsm(left, both, lower=True, left=False, transpose=True, conjugate=True)
     half = jnp.where(matrices.diagonal_offsets(both) == 0, both * 0.5, matrices.tril(both))
     change = matmul(left, half)

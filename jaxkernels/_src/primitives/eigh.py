@@ -13,10 +13,6 @@ from jaxkernels._src.nonsmooth import first_order_unless, frozen_unless, gaps, i
 from jaxkernels._src.scaling import magnitude, over, times
 
 
-def _hermitian_input(a: Array, lower: bool, symmetrize: bool) -> Array:
-    return matrices.hermitian_part(a) if symmetrize else matrices.hermitian_from(a, lower)
-
-
 def stock_syevd(
     a: Array, *, lower: bool, symmetrize: bool, vectors: bool, implementation: Any = None
 ) -> list[Array]:
@@ -24,7 +20,7 @@ def stock_syevd(
         v, w = lax.linalg.eigh(hermitian, symmetrize_input=False, implementation=implementation)
         return [w, v if vectors else v[..., :0]]
 
-    return guarded(decompose, _hermitian_input(a, lower, symmetrize))
+    return guarded(decompose, matrices.hermitian_input(a, lower, symmetrize))
 
 
 SYEVD = Kernel(
@@ -45,7 +41,7 @@ def _syevd_jvp(primals: Any, tangents: Any, *, lower: bool, symmetrize: bool, ve
     # Each pair has (w - A) dv = dA v - v dw, with dv orthogonal to v. No other pair appears in
     # that equation, so ties among the others spoil no derivative of any order.
     values, basis, status = SYEVD(*primals, lower=lower, symmetrize=symmetrize, vectors=True)
-    a, da = (_hermitian_input(x[0], lower, symmetrize) for x in (primals, tangents))
+    a, da = (matrices.hermitian_input(x[0], lower, symmetrize) for x in (primals, tangents))
     size = magnitude(values[..., None])
     divisors, simple = gaps(lax.stop_gradient(values), size)
     simple = simple[..., None, :]

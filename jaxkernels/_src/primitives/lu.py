@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxkernels._src import derivatives, matrices, stock, workspace
+from jaxkernels._src import derivatives, matrices, scaling, stock, workspace
 from jaxkernels._src.derivatives import minus
 from jaxkernels._src.kernel import Kernel
 from jaxkernels._src.matrices import apply_op, matmul, take_rows, tril, triu, unit_lower
@@ -18,10 +18,9 @@ def _guarded_stock_lu(a: Array) -> tuple[Array, Array]:
     """On a GPU stock LU can lose a NaN, and it squares complex entries, which may overflow."""
     if jnp.iscomplexobj(a):
         # Scaling a column changes neither the pivots nor L.
-        largest = jnp.maximum(abs(a.real), abs(a.imag)).max(-2, keepdims=True, initial=0)
-        scale = matrices.power_of_two_below(largest)
-        lu, pivots, _ = lax.linalg.lu(matrices.times_real(a, 1 / scale))
-        lu = matrices.times_real(lu, jnp.where(matrices.diagonal_offsets(a) < 0, 1, scale))
+        scale = scaling.magnitude(a, axes=(-2,))
+        lu, pivots, _ = lax.linalg.lu(scaling.times(a, 1 / scale))
+        lu = scaling.times(lu, jnp.where(matrices.diagonal_offsets(a) < 0, 1, scale))
     else:
         lu, pivots, _ = lax.linalg.lu(a)
     return matrices.nan_unless(~jnp.isnan(a).any((-2, -1)), lu), pivots
