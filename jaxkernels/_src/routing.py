@@ -1,6 +1,6 @@
 """Which calls our targets serve, and which lower to stock JAX. Every such threshold is here.
 
-Host targets take any size. The choices inside them are in csrc/host/tuning.h.
+Host targets take any size. The choices inside them are in csrc/host/*tuning.h.
 """
 
 import dataclasses
