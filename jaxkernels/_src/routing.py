@@ -96,6 +96,13 @@ def _eigh_beyond_shared_memory(problem: Problem) -> str | None:
     return None
 
 
+def _few_large_eigs(problem: Problem) -> str | None:
+    n, batch = problem.sizes["n"], problem.batch
+    if is_static(n) and batch is not None and n > 200 and batch < n / 64:
+        return "stock is faster for so few matrices this large"
+    return None
+
+
 # Calls within CUDA_LIMITS that stock was measured to serve faster, on Hopper.
 CUDA_SLOWER: dict[str, Callable[[Problem], str | None]] = {
     "jaxkernels_geqrf": _lone_large_qr,
@@ -103,6 +110,7 @@ CUDA_SLOWER: dict[str, Callable[[Problem], str | None]] = {
     "jaxkernels_qr": _lone_large_qr,
     "jaxkernels_syevd": _eigh_beyond_shared_memory,
     "jaxkernels_gesdd": _few_large_svds,
+    "jaxkernels_geev": _few_large_eigs,
 }
 
 
@@ -115,12 +123,13 @@ def why_stock(target: str, platform: str, problem: Problem) -> str | None:
         return f"the {platform} kernels are {library.state}"
     if target not in library.targets:
         return f"no {platform} kernel"
-    if platform == "cuda" and target in CUDA_LIMITS:
-        if reason := CUDA_LIMITS[target].exceeded_by(problem):
-            return reason
-        # Outside Python there are no stock kernels to fall back on.
-        if target in CUDA_SLOWER and not EXPORTING_TARGETS.value:
-            return CUDA_SLOWER[target](problem)
+    if platform != "cuda":
+        return None
+    if target in CUDA_LIMITS and (reason := CUDA_LIMITS[target].exceeded_by(problem)):
+        return reason
+    # Outside Python there are no stock kernels to fall back on.
+    if target in CUDA_SLOWER and not EXPORTING_TARGETS.value:
+        return CUDA_SLOWER[target](problem)
     return None
 
 
