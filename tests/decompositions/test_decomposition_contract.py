@@ -3,7 +3,7 @@
 import jax
 import pytest
 
-from support import normal, positive_definite
+from support import normal
 from support.contract import Case, Contract
 
 
@@ -11,10 +11,6 @@ def general(extra_rows=0, extra_columns=0):
     return lambda rng, batch, n, dtype: (
         normal(rng, (*batch, n + extra_rows, n + extra_columns), dtype),
     )
-
-
-def pencil(rng, batch, n, dtype):
-    return normal(rng, (*batch, n, n), dtype), positive_definite(rng, (*batch, n, n), dtype)
 
 
 def overdetermined(rng, batch, n, dtype):
@@ -26,8 +22,8 @@ def outer(u, vh):
     return u[..., :, :, None] * vh[..., None, :, :]
 
 
-def generalized_eigh(m, a, b):
-    w, v = m.scipy.linalg.eigh(a, b)
+def eigh(m, a):
+    w, v = m.linalg.eigh(a)
     return w, outer(v, v.mT.conj())
 
 
@@ -45,7 +41,7 @@ def lstsq(m, a, b):
 
 CASES = [
     Case("qr-complete", lambda m, a: m.linalg.qr(a, "complete"), general(extra_rows=2), n=3),
-    Case("generalized-eigh", generalized_eigh, pencil, n=3),
+    Case("eigh", eigh, general(), n=3),
     Case("svd", svd, general(extra_rows=2), n=3),
     Case("pinv", lambda m, a: m.linalg.pinv(a), general(extra_columns=2), n=3),
     Case("lstsq", lstsq, overdetermined, n=3),

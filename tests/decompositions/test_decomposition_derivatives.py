@@ -7,7 +7,8 @@ import pytest
 
 from jaxkernels import linalg
 from jaxkernels.lax import linalg as lax_linalg
-from support import assert_trees_close, families, normal, seeded, to_numpy
+from jaxkernels.scipy import linalg as scipy_linalg
+from support import assert_trees_close, families, normal, positive_definite, seeded, to_numpy
 from support.contract import loss
 
 
@@ -171,6 +172,14 @@ def test_eigh_of_one_triangle(uplo):
     a = normal(seeded(), (3, 3), "complex128")
     assert_trees_close(jax.jit(lambda a: jax.jvp(decompose, (a,), (a,))[0])(a), decompose(a), 1e-14)
     check_first_order(decompose, a)
+
+
+def test_generalized_eigh():
+    def lowest(pair):
+        w, v = scipy_linalg.eigh(*pair)
+        return w, projector(v[:, 0])
+
+    check_first_order(lowest, positive_definite(seeded(), (2, 3, 3), "complex128"))
 
 
 def test_values_alone_and_hermitian_svd():
