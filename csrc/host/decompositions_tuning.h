@@ -9,6 +9,9 @@ inline constexpr Crossovers kQrCrossovers{40, 192};
 inline constexpr Crossovers kEighCrossovers{40, 160};
 inline constexpr Crossovers kSvdCrossovers{40, 192};
 
+// QR gains from OpenBLAS's threads as other routines do on a matrix this many times smaller.
+inline constexpr int kThreadedOrderDivisor = 2;
+
 // A product with Q gives each lane this many of a member's vectors if members are too few.
 inline constexpr int kNarrowPanelColumns = 8;
 

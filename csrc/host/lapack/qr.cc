@@ -48,8 +48,9 @@ void Factor(const QrProblem& problem, ThreadPool& pool, int64_t member, int thre
     std::copy_n(static_cast<const S*>(problem.given_tau) + member * k, k, tau.data());
   } else {
     {
-      // LAPACK scales a reflector by the reciprocal of a norm.
-      const FloatMode mode(/*flush=*/FindExtreme(columns.data(), m * n) != Extreme::kHuge);
+      // OpenBLAS's norms count subnormals in any mode. Flushed in the rescaling that follows,
+      // a column of them would give a reflector of 0 / 0.
+      const FloatMode mode(/*flush=*/false);
       RunWithWorkspace<S>(threads, [&](S* work, int size) {
         JK_LAPACK(S, geqrf)(LAPACK_COL_MAJOR, m, n, columns.data(), m, tau.data(), work, size);
       });
@@ -109,7 +110,7 @@ void QrWithLapack(const QrProblem& problem, ThreadPool& pool) {
   const double area = 1.0 * problem.m * std::max(problem.n, problem.q_columns);
   const double cost = Nanoseconds(problem.dtype, 8 * area, 2 * area * problem.k);
   WithElement(problem.dtype, [&]<class S>() {
-    ForEachLapackShare(pool, problem.batch, std::sqrt(area), cost,
+    ForEachLapackShare(pool, problem.batch, std::sqrt(area) / kThreadedOrderDivisor, cost,
                        [&](int64_t begin, int64_t end, int threads) {
                          for (int64_t i = begin; i < end; ++i) Factor<S>(problem, pool, i, threads);
                        });
@@ -121,7 +122,7 @@ void MultiplyByQWithLapack(const QProductProblem& problem, ThreadPool& pool) {
   const double cost =
       Nanoseconds(problem.dtype, 4 * (area + 1.0 * problem.m * problem.k), 2 * area * problem.k);
   WithElement(problem.dtype, [&]<class S>() {
-    ForEachLapackShare(pool, problem.batch, std::sqrt(area), cost,
+    ForEachLapackShare(pool, problem.batch, std::sqrt(area) / kThreadedOrderDivisor, cost,
                        [&](int64_t begin, int64_t end, int threads) {
                          Multiply<S>(problem, pool, begin, end, threads);
                        });

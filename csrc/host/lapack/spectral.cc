@@ -1,6 +1,7 @@
 #include "algorithms/cholesky.h"
 #include "algorithms/scaling.h"
 #include "host/decompositions.h"
+#include "host/float_mode.h"
 #include "host/lapack/layout.h"
 #include "host/lapack/openblas.h"
 #include "host/lapack/threads.h"
@@ -12,7 +13,7 @@ namespace jaxkernels {
 namespace {
 
 // Scales finite entries so that the largest is near 1, and returns the factor that undoes it.
-// LAPACK scales only as far as it must with subnormals, which are flushed here.
+// LAPACK scales only as far as it must with subnormals, which may be flushed here.
 template <class S>
 ScalarOf<S> Normalize(S* a, int64_t count) {
   using Real = ScalarOf<S>;
@@ -28,6 +29,10 @@ ScalarOf<S> Normalize(S* a, int64_t count) {
   for (int64_t i = 0; i < count; ++i) a[i] = a[i] * scale;
   return unit;
 }
+
+// OpenBLAS's own threads can produce subnormals, and its norms count them. Flushed on this thread,
+// a column of them would give a reflector of 0 / 0.
+FloatMode ModeFor(int threads) { return FloatMode(/*flush=*/threads == 1); }
 
 // Writes the lower triangle of the Hermitian matrix by columns, and zeros above it.
 template <class S>
@@ -72,6 +77,7 @@ bool Syevd(S* a, int n, bool with_vectors, ScalarOf<S>* values, int threads) {
     }
   };
   const BlasLease lease(threads);
+  const FloatMode mode = ModeFor(threads);
   // The answer to the query leaves no room to transform the vectors back by blocks.
   const int size = CheckedWorkspace(QueryWorkspace<S>(routine) + 64.0 * (n + 65));
   return routine(Scratch<S>(size).data(), size) == 0;
@@ -115,6 +121,7 @@ bool Gesdd(S* a, int m, int n, int u_columns, ScalarOf<S>* values, S* u, S* vh, 
     }
   };
   const BlasLease lease(threads);
+  const FloatMode mode = ModeFor(threads);
   const int size = QueryWorkspace<S>(routine);
   return routine(Scratch<S>(size).data(), size) == 0;
 }
