@@ -105,7 +105,7 @@ def test_hessian_of_distinct_values():
     assert_trees_close(curvatures(a, direction()), expected, 1e-7)
 
 
-@pytest.mark.parametrize("values", [(1, 1, 1, 1), (0, 0, 0, 0), (2, 2, -1, 5), (0, 0, 3, 3)])
+@pytest.mark.parametrize("values", [(1, 1, 1, 1), (0, 0, 0, 0), (2, 2, -1, 5), (1, 1, 3, 3)])
 def test_symmetric_functions_of_tied_values(values):
     for a in np.diag(np.float64(values)), disguised(np.diag(values)):
         np.testing.assert_allclose(sum_gradient(a), 3 * (a @ a).T, atol=1e-12)
