@@ -3,18 +3,56 @@
 // union of all. Elsewhere its reflectors have tau = 0, which can change only the sign of a zero.
 #pragma once
 
+#include "algorithms/hessenberg.h"
 #include "algorithms/schur_block.h"
 
 namespace jaxkernels::inline JK_ISA {
+
+// The rows that a bulge spans.
+template <class T>
+inline constexpr int kBulgeOrder = kIsComplex<T> ? 2 : 3;
+
+// The Hermitian reflector I - tau v v^H, with v[0] = 1.
+template <class T, int kOrder = kBulgeOrder<T>>
+struct BulgeReflector {
+  RealOf<T> tau;
+  T v[kOrder];
+
+  // Reflects one column or, with kRow, multiplies one row from the right.
+  template <bool kRow>
+  JK_INLINE void Reflect(T (&x)[kOrder]) const {
+    T sum = x[0];
+    For(1, Fixed<kOrder>{},
+        [&](int i) JK_LAMBDA { sum = PlusProduct(sum, kRow ? v[i] : Conj(v[i]), x[i]); });
+    x[0] = x[0] - sum * tau;
+    For(1, Fixed<kOrder>{},
+        [&](int i) JK_LAMBDA { x[i] = MinusProduct(x[i], (kRow ? Conj(v[i]) : v[i]) * tau, sum); });
+  }
+
+  // The same for the first `count` columns or rows of `a`.
+  template <bool kRows>
+  JK_INLINE void Apply(Matrix<T> a, int count) const {
+    a = a.TransposedIf(kRows);
+    for (int j = 0; j < count; ++j) {
+      T x[kOrder];
+      For(0, Fixed<kOrder>{}, [&](int i) JK_LAMBDA { x[i] = a(i, j); });
+      Reflect<kRows>(x);
+      For(0, Fixed<kOrder>{}, [&](int i) JK_LAMBDA { a(i, j) = x[i]; });
+    }
+  }
+};
 
 // How much of a = z t z^H is kept up to date.
 enum class SchurParts { kDiagonalBlocks, kForm, kFormAndVectors };
 
 template <class T>
 struct SchurFactors {
-  Matrix<T> t, z;  // z is fastest with contiguous columns.
+  Matrix<T> t, z;
   int n;
   SchurParts parts;
+  // Optional room for n reflectors. With it, the rows that a sweep has left behind take all its
+  // reflectors in one pass, which is faster once the matrices outgrow the first-level cache.
+  BulgeReflector<T>* log = nullptr;
 };
 
 namespace francis {
@@ -105,32 +143,6 @@ JK_INLINE void StartBulge(Matrix<Complex<V>> h, Complex<V> shift, Complex<V> (&x
   x[1] = h(1, 0) * scale;
 }
 
-// The Hermitian reflector I - tau v v^H, with v[0] = 1.
-template <class T, int kOrder>
-struct BulgeReflector {
-  RealOf<T> tau;
-  T v[kOrder];
-
-  // Reflects each of the first `count` columns of `a`; with kConjugate, by the conjugate.
-  template <bool kConjugate>
-  JK_INLINE void Apply(Matrix<T> a, int count) const {
-    T weights[kOrder], steps[kOrder];
-    For(1, Fixed<kOrder>{}, [&](int i) JK_LAMBDA {
-      weights[i] = kConjugate ? v[i] : Conj(v[i]);
-      steps[i] = Conj(weights[i]) * tau;
-    });
-    for (int j = 0; j < count; ++j) {
-      T x[kOrder];
-      For(0, Fixed<kOrder>{}, [&](int i) JK_LAMBDA { x[i] = a(i, j); });
-      T sum = x[0];
-      For(1, Fixed<kOrder>{}, [&](int i) JK_LAMBDA { sum = PlusProduct(sum, weights[i], x[i]); });
-      a(0, j) = x[0] - sum * tau;
-      For(1, Fixed<kOrder>{},
-          [&](int i) JK_LAMBDA { a(i, j) = MinusProduct(x[i], steps[i], sum); });
-    }
-  }
-};
-
 // The reflector that takes x to a multiple of its first axis, which replaces x[0]. It is the
 // identity where the lane is not `active` or x is negligible.
 template <int kOrder, class T>
@@ -152,6 +164,7 @@ JK_INLINE BulgeReflector<T, kOrder> MakeBulgeReflector(T* x, Mask<RealOf<T>> act
   active = active & (squares >= least);
   const V norm = Sqrt(squares), pivot = head + norm;
   BulgeReflector<T, kOrder> reflector;
+  reflector.v[0] = FromParts<T>(one);
   V tail{};
   For(1, Fixed<kOrder>{}, [&](int i) JK_LAMBDA {
     T turned = x[i] * Conj(phase);
@@ -164,15 +177,45 @@ JK_INLINE BulgeReflector<T, kOrder> MakeBulgeReflector(T* x, Mask<RealOf<T>> act
   return reflector;
 }
 
-// One sweep over rows [first, last], which hold every lane's window.
+// Multiplies the first `rows` rows of `a` by the logged reflectors of columns [first, stop).
+template <class T>
+JK_OUTLINE void ReplayOnRows(Matrix<T> a, int rows, const BulgeReflector<T>* log, int first,
+                             int stop) {
+  constexpr int kCarried = kBulgeOrder<T> - 1;
+  ForBlocksOfRows(rows, [&](int top, auto count) JK_LAMBDA {
+    const Matrix<T> block = a.From(top, 0);
+    T x[count.value][kCarried + 1];
+    For(0, count, [&](int i) JK_LAMBDA {
+      For(0, Fixed<kCarried>{}, [&](int j) JK_LAMBDA { x[i][j] = block(i, first + j); });
+    });
+    for (int k = first; k < stop; ++k) {
+      BulgeReflector<T> reflector;
+      reflector.tau = log[k].tau;
+      For(1, Fixed<kCarried + 1>{}, [&](int j) JK_LAMBDA { reflector.v[j] = log[k].v[j]; });
+      For(0, count, [&](int i) JK_LAMBDA {
+        x[i][kCarried] = block(i, k + kCarried);
+        reflector.template Reflect<true>(x[i]);
+        block(i, k) = x[i][0];
+        For(0, Fixed<kCarried>{}, [&](int j) JK_LAMBDA { x[i][j] = x[i][j + 1]; });
+      });
+    }
+    For(0, count, [&](int i) JK_LAMBDA {
+      For(0, Fixed<kCarried>{}, [&](int j) JK_LAMBDA { block(i, stop + j) = x[i][j]; });
+    });
+  });
+}
+
+// One sweep over rows [first, last], which hold every lane's window. Which code updates an entry
+// depends on its position alone, so that a lane's roundings do not depend on its neighbours.
 template <class T>
 JK_INLINE void ChaseBulges(SchurFactors<T> factors, Window<T> window, int first, int last) {
   using V = RealOf<T>;
-  constexpr int kBulge = kIsComplex<T> ? 2 : 3;
+  constexpr int kBulge = kBulgeOrder<T>;
   const Matrix<T> h{factors.t.data, factors.t.row_stride};
   const int n = factors.n;
   const bool whole = factors.parts != SchurParts::kDiagonalBlocks;
-  const int top = whole ? 0 : first, stop = whole ? n : last + 1;
+  const bool with_vectors = factors.parts == SchurParts::kFormAndVectors;
+  const int top = whole ? 0 : first - first % kRowsInBlock, right = whole ? n : last + 1;
   auto shift = ShiftOfBlock(window.corner);
   V row = Splat<V>(first);
   const auto step = [&](int k, auto order) JK_LAMBDA {
@@ -192,15 +235,24 @@ JK_INLINE void ChaseBulges(SchurFactors<T> factors, Window<T> window, int first,
       h(k, k - 1) = Select(starts, T{}, x[0]);
       For(1, order, [&](int i) JK_LAMBDA { h(k + i, k - 1) = T{}; });
     }
-    reflector.template Apply<false>(h.From(k, k), stop - k);
-    reflector.template Apply<true>(h.From(top, k).Transposed(), Min(k + kBulge, last) + 1 - top);
-    if (factors.parts == SchurParts::kFormAndVectors) {
-      reflector.template Apply<true>(factors.z.From(0, k).Transposed(), n);
+    const bool logged = kOrder == kBulge && factors.log;
+    if constexpr (kOrder == kBulge) {
+      if (logged) factors.log[k] = reflector;
     }
+    const int from = logged ? k - k % kRowsInBlock : top;
+    reflector.template Apply<false>(h.From(k, k), right - k);
+    reflector.template Apply<true>(h.From(from, k), Min(k + kBulge, last) + 1 - from);
+    if (with_vectors && !logged) reflector.template Apply<true>(factors.z.From(0, k), n);
     row += Splat<V>(1);
   };
-  // The order depends on k alone, so that a lane's roundings do not depend on its neighbours.
-  for (int k = first; k < Min(last, n + 1 - kBulge); ++k) step(k, Fixed<kBulge>{});
+  const int stop = Min(last, n + 1 - kBulge);
+  for (int k = first; k < stop; ++k) step(k, Fixed<kBulge>{});
+  if (factors.log) {
+    for (int i = top; i + kRowsInBlock < stop; i += kRowsInBlock) {
+      ReplayOnRows(h.From(i, 0), kRowsInBlock, factors.log, Max(first, i + kRowsInBlock), stop);
+    }
+    if (with_vectors) ReplayOnRows(factors.z, n, factors.log, first, stop);
+  }
   if constexpr (kBulge == 3) {
     if (last == n - 1) step(n - 2, Fixed<2>{});
   }

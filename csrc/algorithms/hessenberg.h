@@ -5,12 +5,14 @@
 
 namespace jaxkernels::inline JK_ISA {
 
+inline constexpr int kRowsInBlock = 4;
+
 // Calls body(first, Fixed<count>) on blocks that cover [0, rows). The sums of a block's rows are
 // independent, which hides their latency.
 template <class Body>
 JK_INLINE void ForBlocksOfRows(int rows, Body&& body) {
   int i = 0;
-  for (; i + 4 <= rows; i += 4) body(i, Fixed<4>{});
+  for (; i + kRowsInBlock <= rows; i += kRowsInBlock) body(i, Fixed<kRowsInBlock>{});
   for (; i < rows; ++i) body(i, Fixed<1>{});
 }
 
@@ -63,7 +65,7 @@ JK_OUTLINE void ReduceToHessenberg(Matrix<T> a, int n, T* tau, T* work) {
   }
 }
 
-// Forms q from the results of ReduceToHessenberg. It is fastest with contiguous columns.
+// Forms q from the results of ReduceToHessenberg.
 template <class T>
 JK_OUTLINE void FormHessenbergBasis(Matrix<T> q, Matrix<T> a, int n, const T* tau, T* work) {
   for (int j = 0; j < n; ++j) {

@@ -5,8 +5,14 @@
 
 namespace jaxkernels {
 
-inline constexpr Crossovers kHessenbergCrossovers{32, 128};
-inline constexpr Crossovers kSchurCrossovers{128, 192};
+inline constexpr Crossovers kHessenbergCrossovers{20, 128};
+inline constexpr Crossovers kSchurCrossovers{80, 192};
+
+// From this order, a sweep's reflectors are logged and applied to whole rows afterwards.
+inline constexpr int kSmallestLoggedSweep = 16;
+
+// Below this order, more threads for one matrix only slow LAPACK down.
+inline constexpr int kSmallestThreadedSchur = 320;
 
 // Eigenvectors whose residual exceeds this many times n eps |a| are computed again without scaling.
 inline constexpr double kEigResidualLimit = 6;

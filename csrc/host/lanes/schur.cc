@@ -46,7 +46,9 @@ class SchurSolver {
         z_(parts == SchurParts::kFormAndVectors ? n : 0, n),
         work_(2 * n),
         indices_(n),
-        factors_{t_.view(), z_.view().Transposed(), n, parts} {}
+        log_(n),
+        factors_{t_.view(), z_.view(), n, parts,
+                 n >= kSmallestLoggedSweep ? log_.data() : nullptr} {}
 
   Matrix<T> t() const { return factors_.t; }
   Matrix<T> z() const { return factors_.z; }
@@ -86,6 +88,7 @@ class SchurSolver {
   Square<T> t_, z_;
   Scratch<T> work_;
   Scratch<IndexBalance<V>> indices_;
+  Scratch<BulgeReflector<T>> log_;
   SchurFactors<T> factors_;
   bool permuted_ = false;
 };
@@ -124,11 +127,10 @@ void Schur(const SchurProblem& problem, Groups<Lanes<S>> groups) {
     }
     Save(static_cast<S*>(problem.t), group, t, n, n, status);
     if (!problem.with_vectors) continue;
-    // z is held by columns, and the storage of t is free.
     for (int i = 0; i < n; ++i) {
-      for (int j = 0; j < n; ++j) t(i, j) = z(i, j) + T{};
+      for (int j = 0; j < n; ++j) z(i, j) = z(i, j) + T{};
     }
-    Save(static_cast<S*>(problem.z), group, t, n, n, status);
+    Save(static_cast<S*>(problem.z), group, z, n, n, status);
   }
 }
 

@@ -21,6 +21,11 @@ ScalarOf<S> LargestPart(const S* a, int64_t count) {
   return largest;
 }
 
+template <class S>
+bool AllFinite(const Scratch<S>& a, int64_t count) {
+  return IsFinite(FindExtreme(a.data(), count));
+}
+
 // Copies a finite matrix into columns, divided by its WorkingUnit, which it returns. LAPACK scales
 // only as far as it must with subnormals, which are flushed here.
 template <class S>
@@ -96,7 +101,9 @@ int32_t Schur(const SchurProblem& problem, ThreadPool& pool, int64_t member, int
                                 nullptr);
     }
   });
-  if (!converged) return fail(kStatusUnconverged);
+  if (!converged || !AllFinite(a, area) || !AllFinite(vectors, vector_area)) {
+    return fail(kStatusUnconverged);
+  }
   ScaleHessenberg(a.data(), n, unit);
   Transpose(pool, t, a.data(), n, n);
   if constexpr (!kIsComplex<S>) {
@@ -171,7 +178,10 @@ bool Eig(const EigProblem& problem, ThreadPool& pool, int64_t member, int thread
                                  conditions.data(), work, size, nullptr);
     }
   });
-  if (!converged) return fail(kStatusUnconverged);
+  // Unlimited balancing factors can overflow the vectors.
+  if (!converged || !AllFinite(vl, left_area) || !AllFinite(vr, right_area)) {
+    return fail(kStatusUnconverged);
+  }
   problem.status[member] = 0;
   for (int64_t i = 0; i < n; ++i) {
     values[i] = (kIsComplex<S> ? values[i] : C{reals[i], imaginary[i]}) * unit;
@@ -223,8 +233,9 @@ template <class Problem, class Body>
 void ForEachMember(const Problem& problem, ThreadPool& pool, double cubes, const Body& body) {
   const double area = 1.0 * problem.n * problem.n;
   const double cost = Nanoseconds(problem.dtype, 16 * cubes * area, cubes * area * problem.n);
+  const int order = problem.n < kSmallestThreadedSchur ? 0 : problem.n;
   WithElement(problem.dtype, [&]<class S>() {
-    ForEachLapackShare(pool, problem.batch, problem.n, cost,
+    ForEachLapackShare(pool, problem.batch, order, cost,
                        [&](int64_t begin, int64_t end, int threads) {
                          for (int64_t i = begin; i < end; ++i)
                            body.template operator()<S>(i, threads);
