@@ -72,25 +72,18 @@ struct CrossNorms {
   R column, row;
 };
 
-// The 2-norms of column and row `k` of the core. Counting the diagonal stops the balancing of a
+// The 1-norms of column and row `k` of the core. Counting the diagonal stops the balancing of a
 // nearly triangular matrix, which would spoil its eigenvectors.
 template <class Crew, class S, class R = RealOf<S>>
 __device__ __forceinline__ CrossNorms<R> NormsThrough(SmallMatrix<S> a, Core core, int k) {
   using Norms = CrossNorms<R>;
-  Norms largest{}, squares{};
+  Norms sums{};
   Share<Crew>(core.begin, core.end, [&](int i) {
-    largest = {Max(largest.column, AbsMax(a(i, k))), Max(largest.row, AbsMax(a(k, i)))};
+    sums.column += Abs1(a(i, k));
+    sums.row += Abs1(a(k, i));
   });
-  largest = Crew::Reduce(
-      largest, [](Norms x, Norms y) { return Norms{Max(x.column, y.column), Max(x.row, y.row)}; });
-  const Norms unit{PowerOfTwoBelow(largest.column), PowerOfTwoBelow(largest.row)};
-  Share<Crew>(core.begin, core.end, [&](int i) {
-    squares.column += AbsSquared(a(i, k) * InversePowerOfTwo(unit.column));
-    squares.row += AbsSquared(a(k, i) * InversePowerOfTwo(unit.row));
-  });
-  squares = Crew::Reduce(
-      squares, [](Norms x, Norms y) { return Norms{x.column + y.column, x.row + y.row}; });
-  return {Sqrt(squares.column) * unit.column, Sqrt(squares.row) * unit.row};
+  return Crew::Reduce(sums,
+                      [](Norms x, Norms y) { return Norms{x.column + y.column, x.row + y.row}; });
 }
 
 // Evens out the norms of the core's rows and columns by a diagonal similarity in powers of two.
@@ -98,20 +91,20 @@ __device__ __forceinline__ CrossNorms<R> NormsThrough(SmallMatrix<S> a, Core cor
 template <class Crew, class S>
 __device__ __forceinline__ bool EvenOutNorms(const Slot<S>& slot, Core core) {
   using R = RealOf<S>;
-  constexpr int kMostSweeps = 100;
   // Entries outside the core grow by up to this factor, and must stay finite.
   constexpr R kMostScale = Limits<R>::kMax * R(0x1p-28);
-  int sweeps = 0;
-  for (bool changed = true; changed && sweeps < kMostSweeps; ++sweeps) {
+  int passes = 0;
+  for (bool changed = true; changed && passes < balancing::kMostPasses; ++passes) {
     changed = false;
     for (int k = core.begin; k < core.end; ++k) {
       const R before = slot.scales[slot.order[k]];
       const auto [column, row] = NormsThrough<Crew>(slot.h, core, k);
-      if (column == 0 || row == 0 || (row < 2 * column && column < 2 * row)) continue;
+      const R lesser = Min(column, row);
+      if (lesser == 0 || Max(column, row) <= R(balancing::kLeastImbalance) * lesser) continue;
       const R wanted = PowerOfTwoBelow(Sqrt(2 * row) / Sqrt(column));
       const R after = PowerOfTwoBelow(Min(Max(before * wanted, 1 / kMostScale), kMostScale));
+      if (after == before) continue;
       const R factor = after / before, inverse = InversePowerOfTwo(factor);
-      if (column * factor + row * inverse >= R(0.95) * (column + row)) continue;
       changed = true;
       Share<Crew>(0, slot.n, [&](int i) {
         if (i == k) {
@@ -124,7 +117,7 @@ __device__ __forceinline__ bool EvenOutNorms(const Slot<S>& slot, Core core) {
       Crew::Sync();
     }
   }
-  return sweeps > 1;
+  return passes > 1;
 }
 
 // Whether balancing, which left the matrix `shrinkage` times as large, may spoil its eigenvectors.

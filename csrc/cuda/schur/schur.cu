@@ -173,7 +173,7 @@ __global__ void __launch_bounds__(Crew::kMostBlockThreads)
 
 // The vectors are in the workspace, and so is the matrix unless `front_is_shared`.
 template <class S>
-__global__ void __launch_bounds__(BlockCrew::kMostBlockThreads)
+__global__ void __launch_bounds__(BlockCrew::kMostBlockThreads, 1)
     InWorkspace(Problem<S> problem, SlotLayout layout, S* workspace, bool front_is_shared) {
   S* mine = workspace + blockIdx.x * layout.Whole();
   const Slot<S> slot(layout, front_is_shared ? DynamicShared<S>() : mine, mine + layout.Front());
