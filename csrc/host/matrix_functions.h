@@ -8,7 +8,7 @@
 namespace jaxkernels {
 
 // Measured as those in tuning.h were.
-inline constexpr Crossovers kExponentialCrossovers{6, 24};
+inline constexpr Crossovers kExponentialCrossovers{6, 64};
 // The triangular kernels have no LAPACK form: beyond these they take one matrix at a time.
 inline constexpr Crossovers kTriangularFunctionCrossovers{24, 256};
 

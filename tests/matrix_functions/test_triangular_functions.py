@@ -10,7 +10,6 @@ from jaxkernels._src.primitives.triangular_functions import TRLOG, TRSQRT, TRSYL
 from support import assert_small, both_ways, families, norm, normal, seeded, wide
 from support.contract import assert_members_independent
 
-pytestmark = pytest.mark.kernel
 each_complex_dtype = pytest.mark.parametrize("dtype", ("complex64", "complex128"))
 
 
@@ -32,6 +31,7 @@ def with_nan_below(t):
     return np.where(np.tri(t.shape[-1], k=-1, dtype=bool), np.nan, t).astype(t.dtype)
 
 
+@pytest.mark.kernel
 @each_complex_dtype
 @pytest.mark.parametrize("n", (1, 2, 5, 16, 131))
 def test_root(n, dtype):
@@ -42,6 +42,7 @@ def test_root(n, dtype):
         assert (r.diagonal(0, 1, 2).real > 0).all()
 
 
+@pytest.mark.kernel
 @each_complex_dtype
 @pytest.mark.parametrize("n", (1, 2, 5, 16, 72))
 def test_logarithm(n, dtype):
@@ -55,6 +56,7 @@ def test_logarithm(n, dtype):
         assert_small(scipy.linalg.expm(np.triu(x, 1) + logs) - t, norm(t), dtype, 1)
 
 
+@pytest.mark.kernel
 @each_complex_dtype
 @pytest.mark.parametrize(("m", "n"), [(1, 1), (1, 4), (5, 2), (16, 16), (131, 70)])
 def test_sylvester(m, n, dtype):
@@ -66,6 +68,7 @@ def test_sylvester(m, n, dtype):
         assert_small(wide(a) @ x + x @ wide(b) - c, (norm(a) + norm(b)) * norm(x), dtype, 1)
 
 
+@pytest.mark.kernel
 def test_sylvester_with_shared_matrices():
     a, b = triangles(3, "complex128", 4)[:, None], triangles(2, "complex128", 1)[0]
     c = normal(seeded(0), (4, 5, 3, 2), "complex128")
@@ -77,7 +80,9 @@ def as_exported(kernel):
     return lambda *xs: jax.export.export(jax.jit(kernel))(*xs).call(*xs)
 
 
-@pytest.mark.parametrize("route", [lambda kernel: kernel, as_exported], ids=["kernel", "stock"])
+@pytest.mark.parametrize(
+    "route", [pytest.param(lambda kernel: kernel, marks=pytest.mark.kernel), as_exported]
+)
 def test_known_answers(route):
     nan, below = np.full((2, 2), np.nan), complex(-4, -0.0)
     log4 = np.log(4) + np.pi * 1j
@@ -99,6 +104,7 @@ def test_known_answers(route):
     np.testing.assert_array_equal(np.isnan(x).all((1, 2)), np.logical_not(solvable))
 
 
+@pytest.mark.kernel
 @each_complex_dtype
 def test_members_are_independent(dtype):
     t = triangles(6, dtype, 13 if support.EMULATING else 37)
