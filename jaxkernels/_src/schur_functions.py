@@ -19,7 +19,6 @@ from jaxkernels._src.primitives.schur import GEES
 from jaxkernels._src.primitives.solve import INV
 from jaxkernels._src.primitives.triangular_functions import TRLOG, TRSQRT, TRSYL
 from jaxkernels._src.scaling import magnitude, over, times
-from jaxkernels._src.scipy.schur import rsf2csf
 
 
 class Schur(NamedTuple):
@@ -36,10 +35,35 @@ def _as_complex(a: Array) -> Array:
     return a.astype(np.promote_types(a.dtype, np.complex64))
 
 
+def _split_blocks(t: Array, z: Array) -> Schur:
+    """`rsf2csf` in real arithmetic, which blocks in standard form allow.
+
+    With b c < 0, [[p, iq], [iq, p]] makes [[a, b], [c, a]] triangular if p^2 is to q^2 as
+    |b| is to |c|, and q has the sign of b.
+    """
+    offsets = matrices.diagonal_offsets(t)
+    a, b, c = (keep(offsets == k, x).sum(-1) for k, x in ((0, t), (1, t), (1, t.mT)))
+    first = jnp.abs(c) > 2 * float(jnp.finfo(t.dtype).eps) * jnp.abs(a)
+    second = jnp.roll(first, 1, -1)
+    total = jnp.abs(b) / 2 + jnp.abs(c) / 2
+    p = jnp.where(first, jnp.sqrt(jnp.abs(b) / 2) / jnp.sqrt(total), 1)
+    q = keep(first, jnp.copysign(jnp.sqrt(jnp.abs(c) / 2) / jnp.sqrt(total), b))
+    p, q = (jnp.where(second, jnp.roll(x, 1, -1), x)[..., None, :] for x in (p, q))
+    p, q, first = lax.optimization_barrier((p, q, first))  # Or XLA recomputes them for each entry.
+
+    def partners(x: Array) -> Array:
+        """Exchanges the two columns of each block. The others do not matter, as q is 0 there."""
+        return jnp.where(first[..., None, :], jnp.roll(x, -1, -1), jnp.roll(x, 1, -1))
+
+    re, im = t * p, partners(t) * q
+    re, im = re.mT * p + partners(im.mT) * q, im.mT * p - partners(re.mT) * q
+    return Schur(matrices.triu(lax.complex(re, im).mT), lax.complex(z * p, partners(z) * q))
+
+
 def _complex_schur(a: Array) -> Schur:
     # Through the real form, real eigenvalues stay real, and so on one side of the branch cut.
     t, z, _ = GEES(lax.stop_gradient(a), vectors=True)
-    return Schur(t, z) if jnp.iscomplexobj(a) else Schur(*rsf2csf(t, z))
+    return Schur(t, z) if jnp.iscomplexobj(a) else _split_blocks(t, z)
 
 
 def _in_bases(solve: Callable[[Array], Array], left: Array, right: Array, c: Array) -> Array:

@@ -86,6 +86,14 @@ def case(request):
     return request.param
 
 
+@pytest.fixture(autouse=True, scope="module")
+def _compile_quickly():
+    """These programs are long and run once, and what they check is settled before code is made."""
+    jax.config.update("jax_disable_most_optimizations", not support.on_gpu())
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
+
+
 class TestMatrixFunctions(Contract):
     # These are composite functions, which `enable()` does not replace.
     test_enable_gives_stock_answers_from_our_kernels = None

@@ -91,6 +91,18 @@ def test_gradient_of_a_batch_at_the_identity(fn, expected):
     assert_trees_close(gradient, expected(weights), 1e-6)
 
 
+def test_gradient_of_sylvester_sums_over_a_broadcast_batch():
+    a, b = clustered("float64")[:3], np.array([[1.0, -2], [2, 1]])
+    c, weights = normal(seeded(0), (N, 2), "float64"), normal(seeded(1), (3, N, 2), "float64")
+
+    def loss(b, c):
+        return (linalg.solve_sylvester(a, b, c) * weights).sum()
+
+    x = np.stack([scipy.linalg.solve_sylvester(m, b, c) for m in a])
+    y = np.stack([scipy.linalg.solve_sylvester(a[i].T, b.T, weights[i]) for i in range(3)])
+    assert_trees_close(jax.jit(jax.grad(loss, (0, 1)))(b, c), (-(x.mT @ y).sum(0), y.sum(0)), 1e-13)
+
+
 def test_polar_of_a_real_matrix_with_one_zero_singular_value():
     a, e = np.diag([2.0, 1.0, 0.0]), normal(seeded(0), (3, 3), "float64")
     (u, _), (du, _) = jax.jit(lambda a: jax.jvp(linalg.polar, (a,), (e,)))(a)
