@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import jaxkernels
-from jaxkernels._src import jax_compat, overrides
+from jaxkernels._src import jax_compat, overrides, routing
 from support.process import run_python
 
 A = np.array([[4.0, 1, 0], [1, 3, 1], [0, 1, 2]])
@@ -70,6 +70,19 @@ def test_dtypes_without_a_kernel_stay_with_stock():
     (call,) = jaxkernels.explain(jax.lax.linalg.triangular_solve, a, a)
     assert call.reason == "no kernel for float16"
     assert "jaxkernels_" not in jax.jit(jax.lax.linalg.triangular_solve).lower(a, a).as_text()
+
+
+def test_svd_routed_to_stock_is_still_guarded(monkeypatch):
+    monkeypatch.setattr(routing, "why_stock", lambda *_: "too large")
+    a = np.stack([np.eye(3) + 1] * 2)
+    a[0, 0, 0] = np.inf  # Unguarded, LAPACK never returns from this.
+    jaxkernels.enable()
+    lowered = jax.jit(jnp.linalg.svd).lower(a)
+    assert "jaxkernels_" not in lowered.as_text() and "is_finite" in lowered.as_text()
+    values = lowered.compile()(a).S
+    assert np.isnan(values[0]).all()
+    np.testing.assert_allclose(values[1], [4, 1, 1])
+    jax.clear_caches()
 
 
 def test_warns_and_keeps_stock_if_internals_moved(monkeypatch):

@@ -61,14 +61,14 @@ def _describe(equation: Any, platform: str) -> Call | None:
         name = name.removeprefix("jaxkernels_")
         reason = kernel.why_stock(platform, avals, equation.params)
     elif name in overrides.operations() | _STOCK_PRIMITIVES:
-        choice = stock.choose(name, platform, avals, equation.params)
+        choice = stock.choose(name, avals, equation.params)
         if isinstance(choice, str):
             reason = choice
         else:
             kernel = choice.kernel
-            reason = (
-                None if name in overrides.ACTIVE.value else "not enabled; see jaxkernels.enable()"
-            )
+            reason = kernel.why_stock(platform, avals, choice.params)
+            if not reason and name not in overrides.ACTIVE.value:
+                reason = "not enabled; see jaxkernels.enable()"
     else:
         return None
     target = kernel.target if kernel and not reason else None

@@ -36,10 +36,15 @@ def _lower(
     **params: Any,
 ) -> Any:
     if name in ACTIVE.value and not routing.forbids_targets(ctx):
-        choice = stock.choose(name, platform, ctx.avals_in, params)
+        choice = stock.choose(name, ctx.avals_in, params)
         if isinstance(choice, stock.Replacement):
-            kernel, kernel_params, finish = choice
-            return mlir.lower_fun(lambda *xs: finish(*kernel(*xs, **kernel_params)))(ctx, *args)
+            kernel, kernel_params, finish, guard_stock = choice
+            rule = mlir.lower_fun(lambda *xs: finish(*kernel(*xs, **kernel_params)))
+            if not kernel.why_stock(platform, ctx.avals_in, kernel_params):
+                return rule(ctx, *args)
+            if guard_stock and ctx.avals_in[0].dtype.name in kernel.dtypes:
+                with ACTIVE(ACTIVE.value - {name}):  # The fallback calls this very primitive.
+                    return rule(ctx, *args)
     if stock_rule is None:
         raise NotImplementedError(f"JAX has no lowering of {name} for {platform}")
     return stock_rule(ctx, *args, **params)

@@ -15,6 +15,8 @@ class Replacement(NamedTuple):
     params: Mapping[str, Any]
     # Turns the kernel's results into the stock primitive's.
     finish: Callable[..., Sequence[Array]] = lambda *results: results
+    # Where the call is routed to stock, go through the kernel's fallback, which guards it.
+    guard_stock: bool = False
 
 
 # Takes the stock primitive's operand types and parameters. A string says why no kernel fits.
@@ -32,13 +34,8 @@ def replaces(name: str) -> Callable[[Chooser], Chooser]:
     return register
 
 
-def choose(
-    name: str, platform: str, avals: Sequence[Any], params: Mapping[str, Any]
-) -> Replacement | str:
+def choose(name: str, avals: Sequence[Any], params: Mapping[str, Any]) -> Replacement | str:
     """The replacement for a call of a stock primitive, or the reason that there is none."""
     if name not in CHOOSERS:
         return "no kernel for this operation"
-    choice = CHOOSERS[name](*avals, **params)
-    if isinstance(choice, str):
-        return choice
-    return choice.kernel.why_stock(platform, avals, choice.params) or choice
+    return CHOOSERS[name](*avals, **params)

@@ -150,4 +150,6 @@ def _replace_svd(
         vectors = [u[..., chosen], vh[..., chosen, :]] if compute_uv else []
         return [s[..., chosen], *vectors]
 
-    return stock.Replacement(GESDD, {"form": form_of(full_matrices, compute_uv)}, finish)
+    return stock.Replacement(
+        GESDD, {"form": form_of(full_matrices, compute_uv)}, finish, guard_stock=True
+    )
