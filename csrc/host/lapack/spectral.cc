@@ -1,6 +1,7 @@
 #include "algorithms/cholesky.h"
 #include "algorithms/scaling.h"
 #include "host/decompositions.h"
+#include "host/decompositions_tuning.h"
 #include "host/float_mode.h"
 #include "host/lapack/layout.h"
 #include "host/lapack/openblas.h"
@@ -57,30 +58,50 @@ void CopyHermitian(const EighProblem& problem, ThreadPool& pool, S* to, const S*
   });
 }
 
-// Returns whether LAPACK converged. The vectors overwrite `a`.
+// The eigenvectors of a tridiagonal matrix, by columns. Returns whether LAPACK converged.
 template <class S>
-bool Syevd(S* a, int n, bool with_vectors, ScalarOf<S>* values, int threads) {
-  const double squares = with_vectors ? 2.0 * n * n : 0;
-  const int real_size = CheckedWorkspace(squares + 6.0 * n + 1), integer_size = 5 * n + 3;
-  const Scratch<ScalarOf<S>> reals(kIsComplex<S> ? real_size : 0);
+bool Stedc(int n, ScalarOf<S>* d, ScalarOf<S>* e, S* z) {
+  using Real = ScalarOf<S>;
+  constexpr auto kRoutine =
+      RoutineFor<Real>(scipy_LAPACKE_sstedc_work, scipy_LAPACKE_dstedc_work, nullptr, nullptr);
+  const int size = CheckedWorkspace((n + 4.0) * n + 1), integer_size = 5 * n + 3;
+  const Scratch<Real> work(size);
   const Scratch<lapack_int> integers(integer_size);
-  const char job = with_vectors ? 'V' : 'N';
-  const auto routine = [&](S* work, int size) {
-    constexpr auto kRoutine = RoutineFor<S>(scipy_LAPACKE_ssyevd_work, scipy_LAPACKE_dsyevd_work,
-                                            scipy_LAPACKE_cheevd_work, scipy_LAPACKE_zheevd_work);
-    if constexpr (kIsComplex<S>) {
-      return kRoutine(LAPACK_COL_MAJOR, job, 'L', n, a, n, values, work, size, reals.data(),
-                      real_size, integers.data(), integer_size);
-    } else {
-      return kRoutine(LAPACK_COL_MAJOR, job, 'L', n, a, n, values, work, size, integers.data(),
-                      integer_size);
-    }
-  };
+  Real* const real_z = reinterpret_cast<Real*>(z);
+  const int info = kRoutine(LAPACK_COL_MAJOR, 'I', n, d, e, real_z, n, work.data(), size,
+                            integers.data(), integer_size);
+  for (int64_t i = int64_t{n} * n - 1; kIsComplex<S> && i >= 0; --i) {
+    z[i] = FromParts<S>(real_z[i]);
+  }
+  return info == 0;
+}
+
+// The steps of LAPACK's syevd, which would apply the reflectors in blocks too narrow for a large
+// matrix. `z` gets the vectors by columns, unless it is null. Returns whether LAPACK converged.
+template <class S>
+bool Diagonalize(S* a, int n, ScalarOf<S>* values, S* z, int threads) {
+  using Real = ScalarOf<S>;
+  constexpr auto kReduce = RoutineFor<S>(scipy_LAPACKE_ssytrd_work, scipy_LAPACKE_dsytrd_work,
+                                         scipy_LAPACKE_chetrd_work, scipy_LAPACKE_zhetrd_work);
+  constexpr auto kValues =
+      RoutineFor<Real>(scipy_LAPACKE_ssterf_work, scipy_LAPACKE_dsterf_work, nullptr, nullptr);
+  const int block = ReflectorBlock(n), size = CheckedWorkspace(1.0 * n * block);
+  const Scratch<Real> e(n);
+  const Scratch<S> tau(n), triangle(block * block), work(size);
   const BlasLease lease(threads);
   const FloatMode mode = ModeFor(threads);
-  // The answer to the query leaves no room to transform the vectors back by blocks.
-  const int size = CheckedWorkspace(QueryWorkspace<S>(routine) + 64.0 * (n + 65));
-  return routine(Scratch<S>(size).data(), size) == 0;
+  kReduce(LAPACK_COL_MAJOR, 'L', n, a, n, values, e.data(), tau.data(), work.data(), size);
+  if (z == nullptr) return kValues(n, values, e.data()) == 0;
+  if (!Stedc(n, values, e.data(), z)) return false;
+  for (int end = n - 1; end > 0; end -= block) {
+    const int first = std::max(end - block, 0), count = end - first, rows = n - 1 - first;
+    const S* const v = a + int64_t{first} * n + first + 1;
+    JK_LAPACK(S, larft)(LAPACK_COL_MAJOR, 'F', 'C', rows, count, v, n, &tau[first], triangle.data(),
+                        block);
+    JK_LAPACK(S, larfb)(LAPACK_COL_MAJOR, 'L', 'N', 'F', 'C', rows, n, count, v, n, triangle.data(),
+                        block, z + first + 1, n, work.data(), n);
+  }
+  return true;
 }
 
 template <class S>
@@ -93,13 +114,15 @@ int32_t Eigh(const EighProblem& problem, ThreadPool& pool, int64_t member, int t
     std::fill_n(vectors, vector_area, AllNaN<S>());
     return status;
   };
-  const Scratch<S> a(area);
+  const Scratch<S> a(area), z(vector_area);
   CopyHermitian(problem, pool, a.data(), static_cast<const S*>(problem.a) + member * area);
   if (!IsFinite(FindExtreme(a.data(), area))) return fail(kStatusNonFinite);
   const ScalarOf<S> unit = Normalize(a.data(), area);
-  if (!Syevd(a.data(), n, problem.with_vectors, values, threads)) return fail(kStatusUnconverged);
+  if (!Diagonalize(a.data(), n, values, problem.with_vectors ? z.data() : nullptr, threads)) {
+    return fail(kStatusUnconverged);
+  }
   for (int64_t i = 0; i < n; ++i) values[i] *= unit;
-  if (problem.with_vectors) Transpose(pool, vectors, a.data(), n, n);
+  if (problem.with_vectors) Transpose(pool, vectors, z.data(), n, n);
   return 0;
 }
 
