@@ -45,7 +45,7 @@ def _stock_series(a: Array) -> Array:
         return (jnp.where(step < squarings, squared, rest), shifted), None
 
     start = rest, jnp.ones_like(a.sum(-1, keepdims=True), bool)
-    (rest, shifted), _ = lax.scan(square, start, jnp.arange(_STOCK_SQUARINGS, dtype=jnp.int32))
+    rest, shifted = lax.scan(square, start, jnp.arange(_STOCK_SQUARINGS, dtype=jnp.int32))[0]
     good = jnp.isfinite(norm) & (squarings <= _STOCK_SQUARINGS)
     return times(rest + keep(shifted, identity), jnp.where(good, jnp.ones_like(norm), jnp.nan))
 

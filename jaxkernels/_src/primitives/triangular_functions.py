@@ -3,6 +3,8 @@
 These have no derivative rules: a Schur form has none, so rules belong to the whole function.
 """
 
+from typing import Any
+
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -72,7 +74,7 @@ def _stock_trlog(t: Array) -> list[Array]:
     r, growth = lax.fori_loop(0, _STOCK_ROOTS, take_root, (over(t, unit), jnp.ones_like(unit)))
     e = r - identity
 
-    def add_point(total: Array, point: Array) -> tuple[Array, None]:
+    def add_point(total: Array, point: Any) -> tuple[Array, None]:
         node, weight = (1 + point[0]) / 2, point[1] / 2
         solved = lax.linalg.triangular_solve(identity + times(e, node), e, left_side=True)
         return total + times(solved, weight), None
