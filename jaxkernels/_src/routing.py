@@ -67,6 +67,8 @@ CUDA_LIMITS: dict[str, Limit | AreaLimit] = {
     "jaxkernels_slogdet": Limit("n"),
     "jaxkernels_trsm": Limit("n"),
     "jaxkernels_lu_pivots_to_permutation": Limit("n"),
+    "jaxkernels_expm": Limit("n"),
+    "jaxkernels_expm_frechet": Limit("n"),
     "jaxkernels_geqrf": AreaLimit("mn"),
     "jaxkernels_orgqr": AreaLimit("mn"),
     "jaxkernels_ormqr": AreaLimit("mk"),
