@@ -1,11 +1,14 @@
 """Calls every kernel once on a few matrices: quick enough to run under compute-sanitizer."""
 
 import argparse
+import os
 
 import jax
 import numpy as np
 
 from jaxkernels import linalg
+from jaxkernels._src.primitives.exponential import EXPM, EXPM_FRECHET
+from jaxkernels._src.primitives.triangular_functions import TRLOG, TRSQRT, TRSYL
 from jaxkernels.lax import linalg as lax_linalg
 from jaxkernels.scipy import linalg as scipy_linalg
 from support import DTYPES, normal, positive_definite, seeded
@@ -33,17 +36,19 @@ def direct(a, b):
 
 
 def iterative(a, b):
-    square = b[..., :-1]
+    square, as_complex = b[..., :-1], a.astype(np.promote_types(a.dtype, np.complex64))
     return [
         linalg.eigh(a),
         linalg.eigvalsh(a),
         linalg.svd(square),
         linalg.svdvals(b[..., : a.shape[-1] // 2 + 1]),
         lax_linalg.eig(square),
-        scipy_linalg.expm_frechet(square, a),
-        scipy_linalg.logm(a),
-        scipy_linalg.sqrtm(a),
-        scipy_linalg.solve_sylvester(a, a, square),
+        lax_linalg.schur(square),
+        EXPM(square),
+        EXPM_FRECHET(square, a),
+        TRSQRT(as_complex),
+        TRLOG(as_complex),
+        TRSYL(as_complex, as_complex, as_complex),
     ]
 
 
@@ -54,6 +59,8 @@ def main():
     parser.add_argument("--only", choices=["direct", "iterative"])
     options = parser.parse_args()
     jax.config.update("jax_enable_x64", True)
+    # XLA's autotuner and command buffers crawl or crash under the sanitizer.
+    os.environ["XLA_FLAGS"] = "--xla_gpu_autotune_level=0 --xla_gpu_enable_command_buffer="
     for dtype in options.dtypes:
         for n in options.orders:
             rng, batch = seeded(n), 5 if n <= 32 else 2

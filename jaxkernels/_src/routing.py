@@ -92,12 +92,6 @@ def _few_large_svds(problem: Problem) -> str | None:
     return None
 
 
-def _eigh_beyond_shared_memory(problem: Problem) -> str | None:
-    if problem.dtype.itemsize == 16 and problem.sizes["p"] > 112:
-        return "stock is faster for complex128 eigenvectors above order 112"
-    return None
-
-
 def _few_large_eigs(problem: Problem) -> str | None:
     n, batch = problem.sizes["n"], problem.batch
     if is_static(n) and batch is not None and n > 200 and batch < n / 64:
@@ -110,7 +104,6 @@ CUDA_SLOWER: dict[str, Callable[[Problem], str | None]] = {
     "jaxkernels_geqrf": _lone_large_qr,
     "jaxkernels_orgqr": _lone_large_qr,
     "jaxkernels_qr": _lone_large_qr,
-    "jaxkernels_syevd": _eigh_beyond_shared_memory,
     "jaxkernels_gesdd": _few_large_svds,
     "jaxkernels_geev": _few_large_eigs,
 }
@@ -129,6 +122,8 @@ def why_stock(target: str, platform: str, problem: Problem) -> str | None:
         return None
     if target in CUDA_LIMITS and (reason := CUDA_LIMITS[target].exceeded_by(problem)):
         return reason
+    if target not in CUDA_LIMITS and not is_static(*problem.sizes.values()):
+        return "the CUDA kernel needs a static matrix size"
     # Outside Python there are no stock kernels to fall back on.
     if target in CUDA_SLOWER and not EXPORTING_TARGETS.value:
         return CUDA_SLOWER[target](problem)

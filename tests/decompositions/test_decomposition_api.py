@@ -19,6 +19,7 @@ from decomposition_support import (
 
 import jaxkernels
 from jaxkernels import linalg
+from jaxkernels._src.checked_qr import checked_geqrf
 from jaxkernels.lax import linalg as lax_linalg
 from jaxkernels.scipy import linalg as scipy_linalg
 from support import (
@@ -267,6 +268,17 @@ def test_the_stock_route_keeps_the_contract(dtype):
     assert_svd(a[good], *(x[good] for x in spectral[1][0]))
     for result, status in spectral:
         assert np.array_equal(status, expected) and all(np.isnan(x[~good]).all() for x in result)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "complex128"])
+def test_stock_qr_is_redone_where_a_reflector_is_not_unitary(dtype, monkeypatch):
+    stock_qr = jnp.linalg.qr
+    monkeypatch.setattr(jnp.linalg, "qr", lambda a, mode: [x * 1.01 for x in stock_qr(a, mode)])
+    a = hard_batch(hard_matrices((7, 5), dtype), dtype)
+    a = a[np.tril(a, -1).any((1, 2))]  # The others have no reflector to spoil.
+    qr, tau = jax.jit(checked_geqrf)(a)
+    q = jaxkernels.lax.linalg.householder_product(qr, tau)
+    assert_qr(a, np.asarray(q), np.triu(qr[:, :5]))
 
 
 @pytest.mark.parametrize("shape", [(2, 3, 0), (2, 0, 3), (0, 3, 3)])

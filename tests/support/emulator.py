@@ -12,6 +12,7 @@ def install():
     state, rows = registry._loader.load(str(registry.LIBRARY_FOLDER / "libjaxkernels_emulated.so"))
     for name, *_, handler in rows:
         jax.ffi.register_ffi_target(f"emulated_{name}", handler, platform="Host")
+        jax.ffi.register_ffi_target_as_batch_partitionable(f"emulated_{name}")
     targets = {row[0]: registry.Target(*row[:-1]) for row in rows}
     registry.LIBRARIES["cuda"] = registry.Library(state, targets)
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxkernels._src import derivatives, matrices, stock, workspace
@@ -18,7 +19,8 @@ def stock_syevd(
 ) -> list[Array]:
     def decompose(hermitian: Array) -> list[Array]:
         v, w = lax.linalg.eigh(hermitian, symmetrize_input=False, implementation=implementation)
-        return [w, v if vectors else v[..., :0]]
+        order = jnp.argsort(w)  # On a GPU they can come out of order.
+        return [jnp.sort(w), matrices.take_rows(v.mT, order).mT if vectors else v[..., :0]]
 
     return guarded(decompose, matrices.hermitian_input(a, lower, symmetrize))
 

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxkernels._src import derivatives, matrices, scaling, stock, workspace
+from jaxkernels._src.checked_qr import checked_geqrf
 from jaxkernels._src.kernel import Kernel
 from jaxkernels._src.matrices import adjoint, diagonal, diagonal_offsets, matmul, tril, triu
 from jaxkernels._src.nonsmooth import infinite_unless
@@ -22,14 +23,6 @@ def _sizes(sizes: Mapping[str, Dim], form: Form) -> dict[str, Dim]:
     m, k = sizes["m"], jax.core.min_dim(sizes["m"], sizes["n"])
     p, s = {"complete": (m, m), "reduced": (k, k), "r": (0, k)}[form]
     return {"p": p, "s": s}
-
-
-def _stock_geqrf(a: Array) -> list[Array]:
-    if 0 in a.shape[-2:]:
-        return [a, a[..., :0, :0].sum(-1)]
-    scale = scaling.magnitude(a)
-    transposed, tau = jnp.linalg.qr(scaling.times(a, 1 / scale), mode="raw")
-    return [scaling.times(transposed.mT, jnp.where(diagonal_offsets(a) >= 0, scale, 1)), tau]
 
 
 def resize(a: Array, axis: int, extent: Dim) -> Array:
@@ -48,7 +41,7 @@ def _factor_then_form(a: Array, *, form: Form) -> list[Array]:
 
 GEQRF = Kernel(
     "jaxkernels_geqrf",
-    fallback=_stock_geqrf,
+    fallback=checked_geqrf,
     sizes=lambda sizes: {"k": jax.core.min_dim(sizes["m"], sizes["n"])},
     cuda_workspace=workspace.geqrf,
 )

@@ -31,6 +31,12 @@ def _sizes(sizes: Mapping[str, Dim], form: Form) -> dict[str, Dim]:
     return {"k": k, "p": p, "q": q}
 
 
+def _orthonormalized(q: Array) -> Array:
+    """One Newton-Schulz step. Stock's Jacobi SVD on a GPU leaves errors of some 30 n eps."""
+    gram = matmul(adjoint(q), q)
+    return q - matmul(q, gram - matrices.identity_like(gram)) * 0.5
+
+
 def stock_gesdd(a: Array, *, form: Form, algorithm: Any = None) -> list[Array]:
     def decompose(a: Array) -> list[Array]:
         if form == "values":
@@ -39,7 +45,7 @@ def stock_gesdd(a: Array, *, form: Form, algorithm: Any = None) -> list[Array]:
         u, s, vh = lax.linalg.svd(
             a, full_matrices=form == "full", compute_uv=True, algorithm=algorithm
         )
-        return [s, u, vh]
+        return [s, _orthonormalized(u), adjoint(_orthonormalized(adjoint(vh)))]
 
     return guarded(decompose, a)
 
