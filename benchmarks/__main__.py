@@ -105,23 +105,28 @@ def main() -> None:
     with concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool:
         jobs = pool.map(lambda cell: measure.compile_cell(cell, gpu), chosen)
         compiled = list(tqdm(jobs, "compiling", len(chosen), disable=None))
-    rows = [
-        measure.measure(cell, options.seconds, not options.no_rivals, gpu)
-        for cell in tqdm(compiled, "timing", disable=None)
-    ]
+    machine, rows = _machine(gpu), []
+
+    def save() -> None:
+        if options.json:
+            options.json.write_text(json.dumps({"machine": machine, "rows": rows}, indent=1))
+
+    for cell in tqdm(compiled, "timing", disable=None):
+        rows.append(measure.measure(cell, options.seconds, not options.no_rivals, gpu))
+        save()  # So that an interrupted run loses nothing.
     if options.one_core and not gpu and options.suite != "edges":
         _add_one_core_ratios(rows, options)
+        save()
 
-    machine = _machine(gpu)
     families = list(dict.fromkeys(operation.family_on(gpu) for operation in operations))
     print(f"Nanoseconds a matrix.\n{report.cells(rows)}\n")
     if any("mkl" in row["ns"] for row in rows):
         print("MKL's compact routines use one core, do not pivot, and are generic on AMD.\n")
     print(f"{machine}\n{report.summary(rows, families, gpu)}")
-    if options.json:
-        options.json.write_text(json.dumps({"machine": machine, "rows": rows}, indent=1))
     if options.plot:
         report.plot(rows, machine, options.plot)
+    if wrong := [row for row in rows if not row["error"] <= measure.LARGEST_ERROR]:
+        sys.exit(f"WRONG RESULTS:\n{report.cells(wrong)}")
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ from benchmarks import rivals
 from benchmarks.cells import SHARED_COLUMNS, Cell
 from benchmarks.operation import STOCK
 
+LARGEST_ERROR = 20  # In units of n eps.
 _CHECKED_MEMBERS = 8
 _pool_lock = threading.Lock()
 
@@ -126,12 +127,7 @@ def _check(cell: Cell, sample: Any) -> float:
 
     results, operands = jax.tree.map(wide, sample)
     error = cell.operation.error(results, *operands)
-    units = error / (max(cell.shape[-2:]) * float(np.finfo(cell.dtype).eps))
-    if not units <= 20:
-        raise AssertionError(
-            f"wrong result, {units} n eps: {cell.operation.name} {cell.shape} {cell.dtype}"
-        )
-    return units
+    return error / (max(cell.shape[-2:]) * float(np.finfo(cell.dtype).eps))
 
 
 def measure(compiled: Compiled, budget: float, with_rivals: bool, gpu: bool) -> dict[str, Any]:
