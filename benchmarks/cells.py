@@ -25,8 +25,10 @@ class Cell:
 
     def for_stock(self, gpu: bool) -> "Cell":
         above = self.operation.gpu_loops_above
-        if gpu and above is not None and max(self.shape[-2:]) > above and self.count > LOOPED_BATCH:
-            return dataclasses.replace(self, shape=(LOOPED_BATCH, *self.shape[-2:]))
+        loops = above is not None and max(self.shape[-2:]) > above
+        most = LOOPED_BATCH if loops else self.operation.gpu_stock_batch
+        if gpu and self.count > most:
+            return dataclasses.replace(self, shape=(most, *self.shape[-2:]))
         return self
 
 

@@ -58,6 +58,8 @@ class Operation:
     solves: bool = False
     # Above this order stock JAX loops over the batch on a GPU, and is timed on a few matrices.
     gpu_loops_above: int | None = None
+    # The most matrices that stock JAX is given on a GPU, where more fail or take seconds.
+    gpu_stock_batch: int = 2**22
     gpu_stand_in: StandIn | None = None
     # Of the largest single matrix that is timed.
     largest_order: int = 2048

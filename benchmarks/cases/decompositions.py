@@ -59,6 +59,7 @@ OPERATIONS = [
         _eigh_error,
         numpy=lambda np, a: np.linalg.eigh(a),
         torch=lambda torch, a: torch.linalg.eigh(a),
+        gpu_stock_batch=2**18,
     ),
     Operation(
         "svd",
@@ -68,6 +69,7 @@ OPERATIONS = [
         _svd_error,
         numpy=lambda np, a: np.linalg.svd(a, full_matrices=False),
         torch=lambda torch, a: torch.linalg.svd(a, full_matrices=False),
+        gpu_stock_batch=2**16,
         rectangular=True,
         gpu_loops_above=32,
     ),

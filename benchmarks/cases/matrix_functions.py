@@ -15,8 +15,17 @@ def _generator(draw: Draw, shape: tuple[int, ...]) -> tuple[Array]:
     return (draw(shape) * (2 / shape[-1] ** 0.5),)
 
 
+def _extended_expm(a: np.ndarray) -> np.ndarray:
+    """In long double. On the smallest matrices, SciPy's own error can exceed 20 n eps."""
+    scaled = a.astype(np.promote_types(a.dtype, np.longdouble)) / 16
+    x = identity = np.eye(a.shape[-1])
+    for k in range(24, 0, -1):
+        x = identity + scaled @ x / k
+    return np.linalg.matrix_power(x, 16).astype(a.dtype)
+
+
 def _error(result: np.ndarray, a: np.ndarray) -> float:
-    expected = scipy.linalg.expm(a)
+    expected = _extended_expm(a) if a.shape[-1] <= 16 else scipy.linalg.expm(a)
     return relative(result - expected, expected, a)
 
 
