@@ -105,14 +105,17 @@ def main() -> None:
     with concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool:
         jobs = pool.map(lambda cell: measure.compile_cell(cell, gpu), chosen)
         compiled = list(tqdm(jobs, "compiling", len(chosen), disable=None))
-    machine, rows = _machine(gpu), []
+    machine, rows, failures = _machine(gpu), [], []
 
     def save() -> None:
         if options.json:
             options.json.write_text(json.dumps({"machine": machine, "rows": rows}, indent=1))
 
     for cell in tqdm(compiled, "timing", disable=None):
-        rows.append(measure.measure(cell, options.seconds, not options.no_rivals, gpu))
+        try:
+            rows.append(measure.measure(cell, options.seconds, not options.no_rivals, gpu))
+        except jax.errors.JaxRuntimeError as error:
+            failures.append(f"FAILED {cell.cell.operation.name} {cell.cell.shape}: {error}")
         save()  # So that an interrupted run loses nothing.
     if options.one_core and not gpu and options.suite != "edges":
         _add_one_core_ratios(rows, options)
@@ -126,7 +129,9 @@ def main() -> None:
     if options.plot:
         report.plot(rows, machine, options.plot)
     if wrong := [row for row in rows if not row["error"] <= measure.LARGEST_ERROR]:
-        sys.exit(f"WRONG RESULTS:\n{report.cells(wrong)}")
+        failures.append(f"WRONG RESULTS:\n{report.cells(wrong)}")
+    if failures:
+        sys.exit("\n".join(failures))
 
 
 if __name__ == "__main__":

@@ -59,7 +59,7 @@ OPERATIONS = [
         _eigh_error,
         numpy=lambda np, a: np.linalg.eigh(a),
         torch=lambda torch, a: torch.linalg.eigh(a),
-        gpu_stock_batch=2**18,
+        gpu_stock_batch=2**17,
     ),
     Operation(
         "svd",
