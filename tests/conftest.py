@@ -3,6 +3,7 @@
 import os
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Workers share the GPU.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its threads crawl on cores that are shared.
 
 import jax
 import pytest

@@ -25,7 +25,7 @@ def direct(a, b):
         scipy_linalg.solve_triangular(a[:1], b),
         linalg.solve(a, b[..., :1]),
         linalg.inv(a),
-        linalg.det(a),
+        linalg.det(a / 4),
         linalg.slogdet(a),
         lax_linalg.lu(b[..., : a.shape[-1] // 2 + 1]),
         linalg.qr(a),
@@ -59,7 +59,8 @@ def main():
     parser.add_argument("--only", choices=["direct", "iterative"])
     options = parser.parse_args()
     jax.config.update("jax_enable_x64", True)
-    # XLA's autotuner and command buffers crawl or crash under the sanitizer.
+    # Spares the sanitizer work that is not ours.
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
     os.environ["XLA_FLAGS"] = "--xla_gpu_autotune_level=0 --xla_gpu_enable_command_buffer="
     for dtype in options.dtypes:
         for n in options.orders:

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from jaxkernels import linalg
-from support import assert_solves, normal, seeded, well_conditioned
+from support import assert_solves, normal, on_gpu, seeded, well_conditioned
+from support.process import run_python
 
 
 def problem(batch, n):
@@ -40,6 +41,19 @@ def test_64_independent_calls_in_one_program():
         many, jax.jit(lambda ps: [linalg.solve(*p) for p in ps])(many), strict=True
     ):
         assert_solves(a, np.asarray(x), b)
+
+
+def test_again_with_threaded_openblas():
+    if on_gpu():
+        pytest.skip("OpenBLAS serves only the Host targets")
+    files = (
+        "test_concurrency.py",
+        "factorizations/test_lu.py",
+        "decompositions/test_degenerate_inputs.py",
+    )
+    chosen = "test_64 or degenerate or (131 and (right_hand or status or huge))"
+    command = "-m", "pytest", "-qx", "-p", "no:cacheprovider", *(f"tests/{name}" for name in files)
+    assert " passed" in run_python(*command, "-k", chosen, OPENBLAS_NUM_THREADS="2").stdout
 
 
 @pytest.mark.parametrize("n", [2, 5])
