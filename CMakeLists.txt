@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.24)
+cmake_minimum_required(VERSION 3.26)  # For C++20 in CUDA.
 project(jaxkernels LANGUAGES C CXX)
 
 set(JAXKERNELS_CUDA AUTO CACHE STRING "ON, OFF, or AUTO: build for CUDA if nvcc and a GPU are found")

@@ -92,9 +92,10 @@ def plot(rows: Sequence[Row], title: str, path: Path) -> None:
     figure.suptitle(title)
     panels = figure.subplots(1, len(dtypes), sharey=True, squeeze=False)[0]
     for axes, dtype in zip(panels, dtypes, strict=True):
-        for name in dict.fromkeys(row["operation"] for row in rows):
+        for index, name in enumerate(dict.fromkeys(row["operation"] for row in rows)):
+            style = ".-" if index < 10 else ".--"  # There are ten colours.
             line = [r for r in rows if (r["operation"], r["dtype"]) == (name, dtype)]
-            axes.plot([r["shape"][-1] for r in line], [r["ratio"] for r in line], ".-", label=name)
+            axes.plot([r["shape"][-1] for r in line], [r["ratio"] for r in line], style, label=name)
         axes.axhline(1, color="black", linewidth=0.8)
         axes.set_xscale("log", base=2)
         axes.set(yscale="log", title=dtype, xlabel="matrix order")
