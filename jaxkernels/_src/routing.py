@@ -28,10 +28,7 @@ class Limit:
     side: int = 128
 
     def exceeded_by(self, problem: Problem) -> str | None:
-        sides = [problem.sizes[letter] for letter in self.dims]
-        if not is_static(*sides):
-            return "the CUDA kernel needs a static matrix size"
-        if max(sides) > self.side:
+        if max(problem.sizes[letter] for letter in self.dims) > self.side:
             return f"the CUDA kernel takes matrices up to {self.side}x{self.side}"
         return None
 
@@ -46,8 +43,6 @@ class AreaLimit:
     most_vectors: int = 256
 
     def exceeded_by(self, problem: Problem) -> str | None:
-        if not is_static(*problem.sizes.values()):
-            return "the CUDA kernel needs a static matrix size"
         rows, columns = (max(problem.sizes[letter], 1) for letter in self.dims)
         if rows * columns > self.side**2:
             return f"the CUDA kernel takes matrices up to the area of {self.side}x{self.side}"
@@ -94,12 +89,13 @@ def _few_large_svds(problem: Problem) -> str | None:
 
 def _few_large_eigs(problem: Problem) -> str | None:
     n, batch = problem.sizes["n"], problem.batch
-    if is_static(n) and batch is not None and n > 200 and batch < n / 64:
+    if batch is not None and n > 200 and batch < n / 64:
         return "stock is faster for so few matrices this large"
     return None
 
 
-# Calls within CUDA_LIMITS that stock was measured to serve faster, on Hopper.
+# Calls within CUDA_LIMITS that stock serves faster. The bounds are estimated from timings of
+# single matrices on Hopper.
 CUDA_SLOWER: dict[str, Callable[[Problem], str | None]] = {
     "jaxkernels_geqrf": _lone_large_qr,
     "jaxkernels_orgqr": _lone_large_qr,
@@ -120,10 +116,13 @@ def why_stock(target: str, platform: str, problem: Problem) -> str | None:
         return f"no {platform} kernel"
     if platform != "cuda":
         return None
-    if target in CUDA_LIMITS and (reason := CUDA_LIMITS[target].exceeded_by(problem)):
-        return reason
-    if target not in CUDA_LIMITS and not is_static(*problem.sizes.values()):
+    limit = CUDA_LIMITS.get(target)
+    # Under a Limit, the number of right-hand sides may be symbolic.
+    letters = limit.dims if isinstance(limit, Limit) else problem.sizes
+    if not is_static(*(problem.sizes[letter] for letter in letters)):
         return "the CUDA kernel needs a static matrix size"
+    if limit and (reason := limit.exceeded_by(problem)):
+        return reason
     # Outside Python there are no stock kernels to fall back on.
     if target in CUDA_SLOWER and not EXPORTING_TARGETS.value:
         return CUDA_SLOWER[target](problem)
