@@ -19,10 +19,10 @@ from tqdm import tqdm
 import jaxkernels
 from benchmarks import machine, measure, report
 from benchmarks.operation import LEAST_RATIO
-from benchmarks.programs import libraries, plain
+from benchmarks.programs import catalog
 
-PROGRAMS = {make.__name__: make for make in (*plain.PROGRAMS, *libraries.PROGRAMS)}
-TOLERANCES = {"float32": 1e-3, "float64": 1e-9}  # Of the largest entry of each result.
+PROGRAMS = catalog.PLAIN | catalog.LIBRARY
+TOLERANCES = catalog.TOLERANCES
 CPU_TARGET, GPU_TARGET, COMPILE_TARGET, IMPORT_TARGET_MS = 2, 3, 1.1, 100
 
 
@@ -70,7 +70,7 @@ def time_program(compiled: Compiled, budget: float) -> report.Row:
         "stock compile s": compiled.compile_seconds["stock"],
         "ours compile s": compiled.compile_seconds["ours"],
         "difference": difference,
-        "agrees": difference <= libraries.TOLERANCES.get(compiled.name, TOLERANCES[compiled.dtype]),
+        "agrees": difference <= catalog.tolerance(compiled.name, compiled.dtype),
     }
 
 

@@ -106,6 +106,28 @@ def shampoo_roots(scale: int) -> Program:
     )
 
 
+def flow_logdet(scale: int) -> Program:
+    """Newton inversion of a 6-D residual flow, and its log-determinant (solve, slogdet)."""
+    rng = np.random.default_rng(11)
+    n = 6
+    # The mixing matrix makes LU pivot; the residual branch is a contraction.
+    args = arrays(
+        orthogonal(rng, (), n), 0.6 * orthogonal(rng, (), n), rng.normal(size=(8192 * scale, n))
+    )
+
+    def invert(mix: Array, w: Array, y: Array) -> Any:
+        def flow(x: Array) -> Array:
+            return mix @ (x + jnp.tanh(w @ x))
+
+        def newton(_: Any, x: Array) -> Array:
+            return x - jnp.linalg.solve(jax.jacfwd(flow)(x), flow(x) - y)
+
+        x = jax.lax.fori_loop(0, 6, newton, mix.T @ y)
+        return x, jnp.linalg.slogdet(jax.jacfwd(flow)(x))[1]
+
+    return jax.vmap(invert, (None, None, 0)), args
+
+
 def ekf_sequential(scale: int) -> Program:
     """One extended Kalman filter, written naively with inv/solve/slogdet. No batch at all."""
     rng = np.random.default_rng(12)
@@ -129,6 +151,3 @@ def ekf_sequential(scale: int) -> Program:
         return x, p, ll.mean()
 
     return run, args
-
-
-PROGRAMS = [kalman_grad, point_normals, vecchia_gp, stability_map, shampoo_roots, ekf_sequential]

@@ -1,0 +1,54 @@
+"""Every program by name, and how closely two correct implementations of it agree."""
+
+from benchmarks.programs import differential_equations, inference, plain, solvers
+from benchmarks.programs.data import Maker
+
+
+def _by_name(*makers: Maker) -> dict[str, Maker]:
+    return {make.__name__: make for make in makers}
+
+
+PLAIN = _by_name(
+    plain.kalman_grad,
+    plain.point_normals,
+    plain.vecchia_gp,
+    plain.stability_map,
+    plain.shampoo_roots,
+    plain.flow_logdet,
+    plain.ekf_sequential,
+)
+
+# Built on a library, or an application of the kind that one would hold.
+LIBRARY = _by_name(
+    differential_equations.diffrax_stiff,
+    differential_equations.diffrax_grad,
+    differential_equations.diffrax_ensemble,
+    differential_equations.diffrax_checkpointed,
+    differential_equations.diffrax_backsolve,
+    differential_equations.diffrax_sde,
+    solvers.lineax_calibration,
+    solvers.optimistix_lm,
+    solvers.optimistix_fits,
+    solvers.optimistix_roots,
+    solvers.optimistix_bfgs,
+    inference.numpyro_panel,
+)
+
+TOLERANCES = {"float32": 1e-3, "float64": 1e-9}
+
+_LOOSER = {
+    # Rounding can flip one of an adaptive solver's decisions, so only its own tolerance holds.
+    "diffrax_stiff": {"float64": 1e-3},
+    "diffrax_grad": {"float64": 1e-3},
+    "diffrax_ensemble": {"float32": 1e-2, "float64": 1e-5},
+    "diffrax_checkpointed": {"float64": 1e-5},
+    "diffrax_backsolve": {"float64": 1e-5},
+    "optimistix_lm": {"float64": 1e-3},
+    "optimistix_fits": {"float64": 1e-3},
+    "optimistix_bfgs": {"float32": 1e-2, "float64": 1e-5},
+}
+
+
+def tolerance(name: str, dtype: str) -> float:
+    """The difference allowed in each of a program's results, as a share of its largest entry."""
+    return _LOOSER.get(name, {}).get(dtype, TOLERANCES[dtype])
