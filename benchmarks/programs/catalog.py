@@ -1,6 +1,13 @@
 """Every program by name, and how closely two correct implementations of it agree."""
 
-from benchmarks.programs import differential_equations, inference, plain, solvers
+from benchmarks.programs import (
+    differential_equations,
+    inference,
+    plain,
+    robotics,
+    simulation,
+    solvers,
+)
 from benchmarks.programs.data import Maker
 
 
@@ -16,6 +23,8 @@ PLAIN = _by_name(
     plain.shampoo_roots,
     plain.flow_logdet,
     plain.ekf_sequential,
+    simulation.monte_carlo_paths,
+    simulation.rnn_grad,
 )
 
 # Built on a library, or an application of the kind that one would hold.
@@ -32,6 +41,17 @@ LIBRARY = _by_name(
     solvers.optimistix_roots,
     solvers.optimistix_bfgs,
     inference.numpyro_panel,
+    inference.numpyro_chains,
+    inference.blackjax_nuts,
+    inference.dynamax_smoother,
+    inference.dynamax_hmm,
+    inference.tinygp_light_curves,
+    inference.tinygp_dense,
+    robotics.jaxlie_poses,
+    robotics.ilqr,
+    robotics.mjx_steps,
+    simulation.particle_filter,
+    simulation.mpm_step,
 )
 
 TOLERANCES = {"float32": 1e-3, "float64": 1e-9}
@@ -46,6 +66,14 @@ _LOOSER = {
     "optimistix_lm": {"float64": 1e-3},
     "optimistix_fits": {"float64": 1e-3},
     "optimistix_bfgs": {"float32": 1e-2, "float64": 1e-5},
+    # Near a minimum, rounding decides the line search, and that moves the result by sqrt(epsilon).
+    "ilqr": {"float32": 1e-2, "float64": 1e-6},
+    "mjx_steps": {"float32": 1e-2, "float64": 1e-6},
+    # In float32 some runs draw another parent or end a trajectory elsewhere, and then go their own
+    # way. The results are averages, which that moves by no more than their Monte Carlo error.
+    "particle_filter": {"float32": 3e-2},
+    "blackjax_nuts": {"float32": 3e-2},
+    "numpyro_chains": {"float32": 3e-2},
 }
 
 
