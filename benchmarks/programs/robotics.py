@@ -44,10 +44,10 @@ _HOPPING_LEG = """
 
 def jaxlie_poses(scale: int) -> Program:
     """Camera poses from 12 projected landmarks each, by 5 Gauss-Newton steps on SE(3)."""
-    from jaxlie import SE3
+    from jaxlie import SE3  # jaxlie 1.5.0 imports a private name that JAX 0.12.2 does not have.
 
     rng = np.random.default_rng(24)
-    batch, count = 1024 * scale, 12
+    batch, count = 256 * scale, 12
     in_camera = rng.uniform([-2, -2, 3], [2, 2, 7], size=(batch, count, 3))
     pixels = in_camera[..., :2] / in_camera[..., 2:] + 0.002 * rng.normal(size=(batch, count, 2))
     landmarks = in_camera + rng.uniform(-0.5, 0.5, size=(batch, 1, 3))
