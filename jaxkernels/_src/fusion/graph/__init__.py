@@ -1,0 +1,1 @@
+"""A StableHLO module as a graph of Python objects."""

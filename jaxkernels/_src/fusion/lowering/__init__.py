@@ -1,0 +1,1 @@
+"""From one member's graph of arrays to the lane IR."""

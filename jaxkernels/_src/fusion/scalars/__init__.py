@@ -1,0 +1,1 @@
+"""StableHLO's elementwise operations and functions, written over the lane IR."""
