@@ -1,0 +1,138 @@
+"""Which operations a kernel can hold."""
+
+import functools
+
+from jaxkernels._src import registry
+from jaxkernels._src.fusion.graph import simplify
+from jaxkernels._src.fusion.graph.nodes import Block, Node, splat
+from jaxkernels._src.fusion.scalars import rules
+from jaxkernels._src.signature import Signature
+
+# These cost nothing in a kernel or in XLA, so each user gets a copy.
+LIGHT = frozenset(("constant", "iota", "broadcast_in_dim", "reshape"))
+MOVES = frozenset(
+    ("transpose", "slice", "reverse", "concatenate", "pad", "dynamic_slice", "dynamic_update_slice")
+)
+CONTROL = frozenset(("while", "case", "optimization_barrier"))
+_OTHERS = frozenset(
+    ("dot_general", "reduce", "reduce_window", "sort", "top_k", "gather", "scatter", "custom_call")
+)
+MATMUL = "jaxkernels_matmul"
+UNDEFINED = "AllocateBuffer"
+
+
+@functools.cache
+def signature(target: str) -> Signature | None:
+    """Of one of our own Host targets that works member by member."""
+    entry = registry.LIBRARIES["cpu"].targets.get(target)
+    if entry is None or "->" not in entry.signature:
+        return None
+    return Signature.parse(entry.signature, entry.attributes)
+
+
+def target_of(node: Node) -> str | None:
+    return node.attributes.get("call_target_name")
+
+
+def name_of(node: Node) -> str:
+    return target_of(node) or node.op
+
+
+def is_elementwise(node: Node) -> bool:
+    return node.op in rules.NAMES or node.op == "once"
+
+
+def combiner(node: Node) -> str | None:
+    """The one operation that a reduction or a scatter applies to its two arguments, if so."""
+    block = node.blocks[0]
+    if len(block.nodes) != 1 or block.operands != block.nodes[0].results:
+        return None
+    return block.nodes[0].op if set(block.nodes[0].operands) == set(block.parameters) else None
+
+
+def cumulative(node: Node) -> tuple[int, bool] | None:
+    """For a `reduce_window` that is a running total: its dimension, and whether it is reversed."""
+    shape, window = node.operands[0].shape, node["window_dimensions"]
+    steps = ("window_strides", "base_dilations", "window_dilations")
+    if any(step != 1 for name in steps for step in node.attributes.get(name, ())):
+        return None
+    dims = [dim for dim, extent in enumerate(window) if extent != 1] or [0]
+    if len(dims) > 1 or not shape or node.result.shape != shape or len(node.results) > 1:
+        return None
+    if window[dims[0]] == 1:
+        return None
+    padding = node["padding"].array.reshape(-1).tolist()
+    before = padding[2 * dims[0]] if len(padding) > 1 else None
+    extent = shape[dims[0]]
+    if window[dims[0]] != extent or before not in (0, extent - 1):
+        return None
+    if sum(map(abs, padding)) != extent - 1:
+        return None
+    return dims[0], before == 0
+
+
+def _is_scalar_function(block: Block) -> bool:
+    return all(
+        (node.op == "constant" or is_elementwise(node) or node.op in ("broadcast_in_dim", "reshape"))
+        and node.result.size == 1
+        and not why_unsupported(node)
+        for node in block.nodes
+    )
+
+
+def _why_not_call(node: Node) -> str | None:
+    target = node["call_target_name"]
+    if target == UNDEFINED:
+        return None
+    if not signature(target) or simplify.has_effect(node):
+        return "it calls Python" if "callback" in target else "it is not one of our kernels"
+    fields = signature(target).results  # type: ignore[union-attr]
+    if len(node.results) != len(fields) or not all(x.size for x in node.operands):
+        return "an operand is empty"
+    return None
+
+
+def why_unsupported(node: Node) -> str | None:
+    """The blocks of a loop or a branch are not examined."""
+    op, values = node.op, (*node.operands, *node.results)
+    if op == "custom_call" and (reason := _why_not_call(node)):
+        return reason
+    if not (op in LIGHT or op in MOVES or op in CONTROL or op in _OTHERS or is_elementwise(node)):
+        return "kernels lack this operation"
+    if odd := next((value for value in values if value.dtype is None), None):
+        return f"kernels lack the type {odd.type}"
+    if "_xla_compute_type" in dict(node.attributes.get("mhlo.frontend_attributes", ())):
+        return "it is placed with compute_on"
+    if op in CONTROL:
+        return None if simplify.has_slots(node) else "it has a sharding or other annotation"
+    if "algorithm" in node.attributes or "result_accuracy" in node.attributes:
+        return "it names an algorithm or an accuracy"
+    if is_elementwise(node):
+        dtypes = [value.dtype for value in node.operands]
+        if node.operands[-1].shape not in ((), node.result.shape) or (
+            op == "bitcast_convert" and node.operands[0].shape != node.result.shape
+        ):
+            return "it changes the shape"
+        if not rules.supports(op, dtypes, node.result.dtype):  # type: ignore[arg-type]
+            return f"kernels lack this operation for {dtypes[0]}"
+    if op == "reduce_window" and not cumulative(node):
+        return "its window is not that of a cumulative sum"
+    if op in ("gather", "scatter") and not all(value.size for value in values):
+        return "an operand is empty"
+    if op == "dot_general" and len({value.dtype.kind for value in values}) > 1:  # type: ignore[union-attr]
+        return "it mixes kinds of number"
+    if not all(map(_is_scalar_function, node.blocks)):
+        return "kernels lack an operation in its function"
+    return None
+
+
+def gives_up(branch: Block) -> bool:
+    """Whether a branch calls Python, as those that raise errors do. XLA runs such a program."""
+    return any("callback" in (target_of(node) or "") for node in branch.walk())
+
+
+def is_vote(node: Node) -> bool:
+    """Whether it is `any` or `all` of a whole array."""
+    if node.op != "reduce" or node.result.dtype != bool or node.result.size != 1:
+        return False
+    return (combiner(node), splat(node.operands[1])) in (("or", False), ("and", True))

@@ -1,0 +1,267 @@
+"""Proves that a vote need only be taken among the lanes at hand.
+
+A vote over the whole batch makes all groups wait for each other. That is needless if a member
+whose own flag is false gets the same results whatever the outcome, as when `vmap` has turned a loop
+into one on `any(active)` whose finished members are held by selects.
+
+The proof evaluates a block on symbols. Equal *terms* stand for equal arrays within one member.
+"""
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from jaxkernels._src.fusion.batch import operations
+from jaxkernels._src.fusion.graph import simplify
+from jaxkernels._src.fusion.graph.nodes import Block, Node, Value, splat
+
+_OPAQUE = frozenset(("while", "case", "vote", "lanes_vote", "give_up"))
+_DEEPEST = 150  # Below this a value is just a symbol, which is always safe.
+
+
+class _Term:
+    __slots__ = ("args", "detail", "op")
+
+    def __init__(self, op: str, args: tuple["_Term", ...] = (), detail: Any = None) -> None:
+        self.op, self.args, self.detail = op, args, detail
+
+
+_TRUTH = {truth: _Term("truth", detail=truth) for truth in (False, True)}
+_Evaluate = Callable[[Value], _Term]
+
+
+def _keeps_entries(node: Node) -> bool:
+    """Whether the result has the operand's entries in the same order."""
+    if node.op in ("reshape", "optimization_barrier"):
+        return True
+    if node.op == "convert":
+        return node.result.dtype == node.operands[0].dtype
+    if node.op in ("broadcast_in_dim", "transpose", "reduce"):
+        shape, wanted = node.operands[0].shape, node.result.shape
+        if node.op == "reduce":
+            return operations.is_vote(node) and node.operands[0].size == 1
+        order = node.attributes.get("permutation") or node.attributes.get("broadcast_dimensions", ())
+        extents = wanted if node.op == "transpose" else shape
+        moved = [to for to, extent in zip(order, extents, strict=True) if extent > 1]
+        return node.result.size == node.operands[0].size and moved == sorted(moved)
+    return False
+
+
+class _World:
+    """Terms under a set of assumptions."""
+
+    def __init__(self, terms: dict[Any, _Term], inner: set[Value]) -> None:
+        self._terms = terms
+        self._inner = inner  # What may differ from one run of a block to the next.
+        self._facts: dict[_Term, _Term] = {}
+
+    def _term(self, op: str, args: tuple[_Term, ...] = (), detail: Any = None) -> _Term:
+        term = self._terms.setdefault((op, args, detail), _Term(op, args, detail))
+        return self._facts.get(term, term)
+
+    def symbol(self, key: Any) -> _Term:
+        return self._term("symbol", (), key)
+
+    def assume(self, term: _Term, truth: bool) -> None:
+        if term.op == "truth":
+            return
+        self._facts[term] = _TRUTH[truth]
+        if term.op == "not":
+            self.assume(term.args[0], not truth)
+        elif term.op in (("and", "all") if truth else ("or", "any")):
+            for arg in term.args:
+                self.assume(arg, truth)
+
+    def _logical(self, op: str, args: tuple[_Term, ...], shapes: Any) -> _Term:
+        if op == "not":
+            (flag,) = args
+            if flag.op in ("truth", "not"):
+                return flag.args[0] if flag.args else _TRUTH[not flag.detail]
+            return self._term(op, args)
+        deciding = _TRUTH[op in ("or", "any")]
+        rest = tuple(dict.fromkeys(arg for arg in args if arg.op != "truth"))
+        if deciding in args or not rest:
+            return deciding if deciding in args else args[0]
+        if op in ("any", "all"):
+            return self._term(op, rest, shapes)
+        return rest[0] if len(rest) == 1 else self._term(op, tuple(sorted(rest, key=id)))
+
+    def _apply(self, node: Node, index: int, evaluate: _Evaluate) -> _Term:
+        op, operands = node.op, node.operands
+        if _keeps_entries(node):
+            return evaluate(operands[index])
+        if op == "select" and (flag := evaluate(operands[0])).op == "truth":
+            return evaluate(operands[1 if flag.detail else 2])
+        args = tuple(map(evaluate, operands))
+        shapes = tuple(value.shape for value in (*operands, *node.results))
+        if op in ("and", "or", "not") and node.result.dtype == bool:
+            return self._logical(op, args, None)
+        if operations.is_vote(node):
+            return self._logical("any" if args[1] is _TRUTH[False] else "all", args[:1], shapes)
+        if op in ("broadcast_in_dim", "transpose", "slice") and args[0].op in ("truth", "number"):
+            return args[0]
+        if op == "select" and args[1] is args[2]:
+            return args[1]
+        if _writes_back(node, args):
+            return args[0]
+        if operations.is_elementwise(node):
+            shapes = ()
+        detail = (index, node.result.dtype, shapes, tuple(node.attributes.items()))
+        if node.blocks:  # Its function is told apart by name, or else by identity.
+            detail += (operations.combiner(node) or node,)  # type: ignore[assignment]
+        return self._term(op, args, detail)
+
+    def evaluator(self, given: dict[Value, _Term]) -> _Evaluate:
+        """For one run of a block, whose parameters are `given`."""
+        known, run, depth = dict(given), object(), 0
+
+        def evaluate(value: Value) -> _Term:
+            nonlocal depth
+            if value not in known:
+                node, number = value.node, splat(value)
+                if number is not None:
+                    term = self._term("number", (), (value.dtype, repr(number)))
+                    known[value] = _TRUTH[bool(number)] if value.dtype == bool else term
+                elif node is None:
+                    known[value] = self.symbol(value)
+                elif node.op in _OPAQUE or depth > _DEEPEST:
+                    known[value] = self.symbol((value, run if value in self._inner else None))
+                else:
+                    depth += 1
+                    known[value] = self._apply(node, node.results.index(value), evaluate)
+                    depth -= 1
+            return self._facts.get(known[value], known[value])
+
+        return evaluate
+
+
+def _writes_back(node: Node, args: Sequence[_Term]) -> bool:
+    """Whether it stores what was just read from the same place."""
+    if node.op == "dynamic_update_slice":
+        read = args[1]
+        same = read.op == "dynamic_slice" and read.args == (args[0], *args[2:])
+        return same and read.detail[2][0] + read.detail[2][-1] == (
+            node.result.shape + node.operands[1].shape
+        )
+    if node.op != "scatter" or len(args) != 3 or node.blocks[0].nodes:
+        return False
+    read, block = args[2], node.blocks[0]
+    if read.op != "gather" or read.args != args[:2] or block.operands != block.parameters[1:]:
+        return False
+    # Where the gather's index is clamped, the scatter drops its update.
+    ours, theirs = node["scatter_dimension_numbers"], dict(read.detail[3])["dimension_numbers"]
+    return ours == theirs and read.detail[2] == tuple(value.shape for value in node.operands)
+
+
+def _worlds(node: Node) -> Callable[[], _World]:
+    terms: dict[Any, _Term] = {}
+    inner = {value for each in node.walk() for value in each.results}
+    return lambda: _World(terms, inner)
+
+
+def _conjuncts(flag: Value) -> list[Value]:
+    node = flag.node
+    if node and node.op == "and":
+        return [each for operand in node.operands for each in _conjuncts(operand)]
+    if node and node.op == "not" and (inner := node.operands[0].node) and inner.op == "not":
+        return _conjuncts(inner.operands[0])
+    return _conjuncts(node.operands[0]) if node and _keeps_entries(node) else [flag]
+
+
+def _holds_finished(loop: Node, flag: Value, observed: Sequence[bool]) -> bool:
+    """Whether a trip leaves a member's `flag` false, and its observed results as they were."""
+    head, body = loop.blocks
+    new_world = _worlds(loop)
+
+    def flag_of(world: _World, state: Sequence[_Term]) -> _Term:
+        return world.evaluator(dict(zip(head.parameters, state, strict=True)))(flag)
+
+    def trip(truth: bool, copies: list[int]) -> tuple[_World, list[_Term], Callable[[int], _Term]]:
+        world = new_world()
+        state = [world.symbol((loop, index)) for index in range(len(loop.results))]
+        world.assume(flag_of(world, state), truth)
+        for index in copies:
+            world.assume(state[index], truth)
+        evaluate = world.evaluator(dict(zip(body.parameters, state, strict=True)))
+        return world, list(map(evaluate, body.parameters)), lambda i: evaluate(body.operands[i])
+
+    def following_flag(world: _World, following: Callable[[int], _Term]) -> _Term:
+        return flag_of(world, list(map(following, range(len(loop.results)))))
+
+    # Some loops also carry the flag. By induction, find the slots that always equal it.
+    world = new_world()
+    initial = list(map(world.evaluator({}), loop.operands))
+    first = flag_of(world, initial)
+    copies = [i for i, term in enumerate(initial) if term is first and loop.results[i].size == 1]
+    while copies:
+        kept = copies
+        for truth in (False, True):
+            world, _, following = trip(truth, copies)
+            expected = following_flag(world, following)
+            kept = [index for index in kept if following(index) is expected]
+        if kept == copies:
+            break
+        copies = kept
+
+    world, state, following = trip(False, copies)
+    held = all(following(i) is state[i] for i in itertools.compress(range(len(state)), observed))
+    return held and following_flag(world, following) is _TRUTH[False]
+
+
+def _branch_vote(case: Node) -> tuple[Node, bool] | None:
+    """The vote that picks one of two branches, and whether a yes picks the second."""
+    node, second = case.operands[0].node, True
+    while node and (node.op in ("convert", "not") or _keeps_entries(node)):
+        if node.op == "not" and node.result.dtype != bool:
+            return None
+        second ^= node.op == "not"
+        node = node.operands[0].node
+    return (node, second) if node and node.op == "vote" and len(case.blocks) == 2 else None
+
+
+def _is_indifferent(case: Node, vote: Node, second: bool) -> bool:
+    """Whether a member that votes no may take either branch."""
+    if any(node.op == "give_up" for node in case.blocks[second].nodes):
+        return True
+    world = _worlds(case)()
+    world.assume(world.evaluator({})(vote.operands[0]), False)
+    evaluate = world.evaluator({})
+    pairs = zip(*(block.operands for block in case.blocks), strict=True)
+    return all(evaluate(x) is evaluate(y) for x, y in pairs)
+
+
+def _has_global_vote(node: Node, besides: Node | None = None) -> bool:
+    return any(each.op == "vote" and each is not besides for each in node.walk())
+
+
+def localize(body: Block) -> None:
+    """Turns each `vote` that it can into `lanes_vote`."""
+    users = simplify.users(body)
+
+    def decides_only(vote: Node, end: Node | Block) -> bool:
+        value = vote.result
+        while len(users[value]) == 1 and isinstance(owner := users[value][0][0], Node):
+            if owner is end or owner.blocks:
+                break
+            value = owner.result
+        return [owner for owner, _ in users[value]] == [end]
+
+    def visit(block: Block) -> None:
+        for node in block.nodes:
+            for inner in node.blocks:
+                visit(inner)
+            if node.op == "while":
+                head = node.blocks[0]
+                sources = (flag.node for flag in _conjuncts(head.operands[0]))
+                vote = next((each for each in sources if each and each.op == "vote"), None)
+                if vote not in head.nodes or _has_global_vote(node, vote):
+                    continue
+                observed = [bool(users[result]) for result in node.results]
+                if decides_only(vote, head) and _holds_finished(node, vote.operands[0], observed):
+                    vote.op, vote.attributes = "lanes_vote", {"ends_loop": True}
+            elif node.op == "case" and (found := _branch_vote(node)):
+                alone = decides_only(found[0], node) and not _has_global_vote(node)
+                if alone and _is_indifferent(node, *found):
+                    found[0].op = "lanes_vote"
+
+    visit(body)

@@ -1,0 +1,73 @@
+"""From the graph back to MLIR."""
+
+from collections.abc import Callable
+from typing import Any
+
+from jax.interpreters import mlir
+from jax.interpreters.mlir import ir
+from jaxlib.mlir import passmanager
+
+from jaxkernels._src.fusion.graph.nodes import Block, Node, Value
+
+# A node of this kind stands for whatever its attribute `emit` writes, given its operands.
+EMITTED = "jaxkernels.emitted"
+Emit = Callable[[list[Any]], list[Any]]
+
+
+def tensor_type(value: Value) -> Any:
+    if value.type is None:
+        return ir.RankedTensorType.get(value.shape, mlir.dtype_to_ir_type(value.dtype))
+    return value.type
+
+
+def _like(op: Any, results: list[Any], operands: list[Any]) -> Any:
+    named = op.attributes
+    attributes = {each.name: each.attr for each in (named[i] for i in range(len(named)))}
+    return ir.Operation.create(
+        op.name, results, operands, attributes, regions=len(op.regions), loc=op.location
+    ).operation
+
+
+def _write_node(node: Node, values: dict[Value, Any]) -> None:
+    operands = [values[operand] for operand in node.operands]
+    types = [tensor_type(result) for result in node.results]
+    if node.op == EMITTED:
+        with node.origin[0].location:
+            values.update(zip(node.results, node["emit"](operands), strict=True))
+        return
+    if node.op == "case":  # The passes make some of their own.
+        op = ir.Operation.create(
+            "stablehlo.case", types, operands, regions=len(node.blocks), loc=node.origin[0].location
+        ).operation
+        for name in node.attributes:
+            op.attributes[name] = node.origin[0].attributes[name]
+    else:
+        op = _like(node.origin[0], types, operands)
+    for block, region in zip(node.blocks, op.regions, strict=True):
+        _write_block(block, region, values, op.location)
+    values.update(zip(node.results, op.results, strict=True))
+
+
+def _write_block(block: Block, region: Any, values: dict[Value, Any], location: Any) -> None:
+    types = [tensor_type(parameter) for parameter in block.parameters]
+    written = ir.Block.create_at_start(region, types, [location] * len(types))
+    values.update(zip(block.parameters, written.arguments, strict=True))
+    with ir.InsertionPoint(written):
+        for node in block.nodes:
+            _write_node(node, values)
+        name = "stablehlo.return" if block.terminator is None else block.terminator.name
+        ir.Operation.create(name, [], [values[value] for value in block.operands], loc=location)
+
+
+def replace_main(module: Any, main: Any, body: Block) -> None:
+    """If this raises, the module is unchanged."""
+    with ir.InsertionPoint(main):
+        written = _like(main.operation, [], [])
+    try:
+        _write_block(body, written.regions[0], {}, main.location)
+        written.verify()
+    except BaseException:
+        written.erase()
+        raise
+    main.operation.erase()
+    passmanager.PassManager.parse("builtin.module(symbol-dce)").run(module.operation)
