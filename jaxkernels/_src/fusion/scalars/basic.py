@@ -1,0 +1,160 @@
+"""Exact operations on floats: ordering, rounding, remainders and conversions."""
+
+import math
+
+import numpy as np
+
+from jaxkernels._src.fusion.lanes.ir import BOOL, FLOAT32, FLOAT64, Scalar
+from jaxkernels._src.fusion.scalars import floats
+from jaxkernels._src.fusion.scalars.floats import bits, constant, format_of
+
+_RELATIONS = {"EQ": "eq", "NE": "ne", "LT": "lt", "LE": "le", "GT": "lt", "GE": "le"}
+
+
+def _total_order_key(x: Scalar) -> Scalar:
+    form = format_of(x)
+    signed = x.bitcast(form.signed)
+    return (signed < 0).select(signed ^ form.sign_mask - 1, signed)
+
+
+def compare(x: Scalar, y: Scalar, direction: str, total_order: bool = False) -> Scalar:
+    if direction[0] == "G":
+        x, y = y, x
+    relation = _RELATIONS[direction]
+    if x.dtype == BOOL:
+        if relation in ("eq", "ne"):
+            return x ^ y if relation == "ne" else ~(x ^ y)
+        return ~x & y if relation == "lt" else ~x | y
+    if total_order and x.dtype.kind == "f":
+        x, y = _total_order_key(x), _total_order_key(y)
+    return x.apply(relation, y)
+
+
+def minimum(x: Scalar, y: Scalar) -> Scalar:
+    """NaN wins, and -0 is less than +0."""
+    if x.op == "const":
+        x, y = y, x
+    limit = constant(y)
+    if limit is not None and not math.isnan(limit):
+        return (x >= y if limit == 0 and np.signbit(limit) else x > y).select(y, x)
+    # The two differ only for a NaN or opposite zeros, and the union of their bits suits both.
+    return (bits(floats.at_most(x, y)) | bits(floats.at_most(y, x))).bitcast(x.dtype)
+
+
+def maximum(x: Scalar, y: Scalar) -> Scalar:
+    if x.op == "const":
+        x, y = y, x
+    limit = constant(y)
+    if limit is not None and not math.isnan(limit):
+        return (x <= y if limit == 0 and not np.signbit(limit) else x < y).select(y, x)
+    first, second = bits(floats.at_least(x, y)), bits(floats.at_least(y, x))
+    # As in `minimum`, but the sign bit is set only if both have it.
+    return (first ^ second & ~format_of(x).sign_mask | first & second).bitcast(x.dtype)
+
+
+def sign(x: Scalar) -> Scalar:
+    return floats.flip_sign((abs(x) > 0).select(1, abs(x) * 0), x)
+
+
+def round_to_even(x: Scalar) -> Scalar:
+    if x.builder.machine.has_rounding:
+        return x.apply("rint")
+    whole = 1 / format_of(x).eps
+    return (abs(x) < whole).select(floats.flip_sign(abs(x) + whole - whole, x), x)
+
+
+def floor(x: Scalar) -> Scalar:
+    if x.builder.machine.has_rounding:
+        return x.apply("floor")
+    nearest = round_to_even(x)
+    return (nearest > x).select(nearest - 1, nearest)
+
+
+def ceil(x: Scalar) -> Scalar:
+    return x.apply("ceil") if x.builder.machine.has_rounding else -floor(-x)
+
+
+def round_away_from_zero(x: Scalar) -> Scalar:
+    # Adding a whole half would round the number just below a half up to 1.
+    return floats.flip_sign(floor(abs(x) + (0.5 - format_of(x).eps / 4)), x)
+
+
+def _long_remainder(x: Scalar, y: Scalar) -> Scalar:
+    """|x| mod |y| by long division of the significands."""
+    if x.dtype == FLOAT32:
+        return _long_remainder(x.convert(FLOAT64), y.convert(FLOAT64)).convert(FLOAT32)
+    builder, form = x.builder, format_of(x)
+    x_exponent, y_exponent = (bits(each) >> form.fraction_bits for each in (x, y))
+    dividend, divisor = (bits(each) & form.fraction_mask | 2**52 for each in (x, y))
+    valid = (x < math.inf) & (y > 0)
+
+    def step(carried: list[Scalar]) -> list[Scalar]:
+        rest, places = carried
+        shift = places.apply("min", 11)
+        return [(rest << shift).apply("rem", divisor), places - shift]
+
+    rest, _ = builder.loop(
+        [dividend.apply("rem", divisor), (valid & (x >= y)).select(x_exponent - y_exponent, 0)],
+        lambda carried: builder.any(carried[1].ne(0)),
+        step,
+        [x.varying] * 2,
+    )
+    unit = (y_exponent << form.fraction_bits).bitcast(FLOAT64)
+    result = rest.bitcast(form.signed).convert(FLOAT64) * form.eps * unit
+    return valid.select((x < y).select(x, result), math.nan)
+
+
+def remainder(x: Scalar, y: Scalar) -> Scalar:
+    """C's `fmod`."""
+    form, size, modulus = format_of(x), abs(x), abs(y)
+    quotient = size / modulus
+    rest = floats.residual(size, quotient + form.rounder - form.rounder, modulus)
+    rest = (rest < 0).select(rest + modulus, rest)
+    # The residual is exact unless the quotient is long, or a product overflows or underflows.
+    extreme = (modulus < form.tiny / form.eps**2) | (modulus > form.max * form.eps)
+    hard = (quotient > 0.25 / form.eps) | extreme
+    return floats.flip_sign(x.builder.call_if(hard, _long_remainder, size, modulus, usual=rest), x)
+
+
+def next_after(x: Scalar, target: Scalar) -> Scalar:
+    form, pattern = format_of(x), bits(x)
+    signed = x.bitcast(form.signed)
+    # Integers are compared, because floats would take subnormals for zero.
+    size, target_size = (each.bitcast(form.signed) & form.sign_mask - 1 for each in (x, target))
+    if constant(target) in (math.inf, -math.inf):
+        inward = signed < 0 if target.detail > 0 else signed >= 0
+        stays = ~(x < target if target.detail > 0 else x > target)
+        stepped = inward.select(pattern - 1, pattern + 1)
+        stepped = size.eq(0).select(floats.sign_bit(target) | 1, stepped)
+        return stays.select(x, stepped.bitcast(x.dtype))
+    inward = (size > target_size) | ((signed ^ target.bitcast(form.signed)) < 0)
+    stepped = inward.select(pattern - 1, pattern + 1)
+    stepped = size.eq(0).select(floats.sign_bit(target) | 1, stepped)
+    arrived = pattern.eq(bits(target)) | (size | target_size).eq(0)
+    result = arrived.select(target, stepped.bitcast(x.dtype))
+    return (floats.is_nan(x) | floats.is_nan(target)).select(math.nan, result)
+
+
+def convert(x: Scalar, dtype: np.dtype) -> Scalar:
+    """Floats saturate to an integer's range, and NaN becomes 0."""
+    if x.dtype.kind != "f" or dtype.kind not in "iu":
+        return x.convert(dtype)
+    info = np.iinfo(dtype)
+    too_large = x >= float(info.max + 1)
+    within = (x < float(info.max + 1)).select(floats.at_least(x, float(info.min)), 0)
+    return too_large.select(info.max, within.convert(dtype))
+
+
+def reduce_precision(x: Scalar, exponent_bits: int, mantissa_bits: int) -> Scalar:
+    form, pattern = format_of(x), bits(x)
+    dropped = form.fraction_bits - mantissa_bits
+    if dropped > 0:
+        ties_to_even = (pattern >> dropped & 1) + ((1 << dropped - 1) - 1)
+        pattern = pattern + ties_to_even & -1 << dropped
+    result = pattern.bitcast(x.dtype)
+    bias = (1 << exponent_bits - 1) - 1
+    if bias < form.bias:
+        size = abs(result)
+        size = (size < 2.0 ** (1 - bias)).select(0, size)
+        result = floats.flip_sign((size >= 2.0 ** (bias + 1)).select(math.inf, size), x)
+    return floats.is_nan(x).select(x, result)

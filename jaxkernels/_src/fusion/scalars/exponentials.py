@@ -1,0 +1,80 @@
+"""The exponential and the hyperbolic functions."""
+
+import math
+
+from jaxkernels._src.fusion.lanes.ir import FLOAT32, FLOAT64, Scalar
+from jaxkernels._src.fusion.scalars import coefficients, floats
+from jaxkernels._src.fusion.scalars.floats import fma, format_of, polynomial
+from jaxkernels._src.fusion.scalars.inlining import inlined_at_first
+
+# The least and greatest numbers whose exponentials are normal.
+_RANGE = {
+    FLOAT32: (-87.33654022216797, 88.72283172607422),
+    FLOAT64: (-708.3964185322641, 709.782712893384),
+}
+
+
+def _reduce(x: Scalar) -> tuple[Scalar, Scalar]:
+    """x = k log 2 + r. Returns k plus the format's `rounder`, and r."""
+    rounder = format_of(x).rounder
+    high, low = coefficients.LOG_2[x.dtype]
+    rounded = fma(x, 1 / math.log(2), rounder)
+    k = rounded - rounder
+    return rounded, fma(k, -low, fma(k, -high, x))
+
+
+def _small_expm1(r: Scalar) -> Scalar:
+    return fma(r * r, polynomial(r, coefficients.EXPM1[r.dtype]), r)
+
+
+def exp_of_sum(x: Scalar, correction: Scalar | None = None) -> Scalar:
+    """exp(x + correction), for a correction of the order of x's rounding error."""
+    least, greatest = _RANGE[x.dtype]
+    rounded, r = _reduce(x)
+    if correction is None:
+        near_one = fma(r * r, polynomial(r, coefficients.EXP[x.dtype]), r) + 1
+        result = (x < least).select(0, floats.scale(near_one, rounded))
+        return (x <= greatest).select(result, x + math.inf)
+    # The correction may decide whether the result is in range, so floats do the scaling.
+    result = _scale_widely(_small_expm1(r + correction) + 1, rounded)
+    return (x > greatest + 1).select(math.inf, (x < least - 1).select(0, result))
+
+
+def _scale_widely(x: Scalar, rounded: Scalar) -> Scalar:
+    """As `floats.scale`, but it overflows and underflows properly, for |k| below twice the bias."""
+    form = format_of(x)
+    half = floats.bits(rounded) >> 1
+    rest = floats.bits(rounded) - half
+    return floats.scale(x, half.bitcast(form.dtype)) * floats.power_of_two(rest.bitcast(form.dtype))
+
+
+@inlined_at_first
+def exp(x: Scalar) -> Scalar:
+    return exp_of_sum(x)
+
+
+@inlined_at_first
+def expm1(x: Scalar) -> Scalar:
+    rounded, r = _reduce(floats.at_least(x, -40))
+    half = floats.power_of_two(rounded, -1)  # The whole power may overflow.
+    result = fma(half, _small_expm1(r), half - 0.5) * 2
+    result = (x > _RANGE[x.dtype][1]).select(math.inf, result)
+    return (abs(x) < format_of(x).eps / 4).select(x, result)
+
+
+def logistic(x: Scalar) -> Scalar:
+    return 1 / (exp(-x) + 1)
+
+
+@inlined_at_first
+def tanh(x: Scalar) -> Scalar:
+    """By the addition formula, with |x| = k log(2) / 2 + r and 2**k known exactly."""
+    rounder, size = format_of(x).rounder, floats.at_most(abs(x), 20)
+    rounded = fma(size, 2 / math.log(2), rounder)
+    # One word of log 2 is enough: the function flattens faster than the error grows.
+    r = fma(rounded - rounder, -math.log(2) / 2, size)
+    square = r * r
+    small = fma(r * square, polynomial(square, coefficients.TANH[x.dtype]), r)
+    power = floats.power_of_two(rounded)
+    below, above = power - 1, power + 1
+    return floats.flip_sign(fma(above, small, below) / fma(below, small, above), x)

@@ -1,0 +1,116 @@
+"""Sine, cosine and tangent."""
+
+import math
+
+import numpy as np
+
+from jaxkernels._src.fusion.lanes.ir import FLOAT32, FLOAT64, INT64, Scalar
+from jaxkernels._src.fusion.scalars import coefficients, floats, integers
+from jaxkernels._src.fusion.scalars.floats import bits, fma, format_of, polynomial
+from jaxkernels._src.fusion.scalars.inlining import inlined_at_first
+
+# Up to here, a few words of pi / 2 reduce an angle accurately.
+_MODERATE = {FLOAT32: 2.0**17, FLOAT64: 2.0**23}
+
+
+def _reduce(x: Scalar) -> tuple[Scalar, Scalar]:
+    """x = k pi / 2 + r. Returns an integer whose two low bits are those of k, and r."""
+    rounder = format_of(x).rounder
+    rounded = fma(x, 2 / math.pi, rounder)
+    k, r = rounded - rounder, x
+    if x.builder.machine.has_fma:
+        words = coefficients.HALF_PI[x.dtype]
+    else:
+        words = coefficients.HALF_PI_IN_SHORT_WORDS[x.dtype]
+        k, r = k.convert(FLOAT64), r.convert(FLOAT64)
+    for word in words:
+        r = fma(k, -word, r)
+    return bits(rounded), r.convert(x.dtype)
+
+
+def _reduce_huge(x: Scalar) -> tuple[Scalar, Scalar]:
+    """The same for a positive float64, after Payne and Hanek.
+
+    The significand is multiplied by the 192 bits of 2 / pi that give neither whole turns nor a
+    negligible amount.
+    """
+    builder, form = x.builder, format_of(x)
+    significand = bits(x) & form.fraction_mask | 2**52
+    # The table starts with a word of zeros, and the window two bits above the binary point.
+    start = (bits(x) >> 52).apply("max", form.bias) - (form.bias + 52 + 2 - 64)
+    table = builder.table(np.array(coefficients.TWO_OVER_PI_BITS, np.uint64))
+    words = [builder.load(table, (start >> 6).bitcast(INT64), i) for i in range(4)]
+    shift = start & 63
+    window = [words[i] << shift | words[i + 1] >> 1 >> 63 - shift for i in range(3)]
+    middle = significand * window[1]
+    low = middle + integers.multiply_high(significand, window[2])
+    high = significand * window[0] + integers.multiply_high(significand, window[1])
+    high += (low < middle).select(high.like(1), 0)
+
+    # What follows the two bits of k is a signed fraction. Each piece converts exactly.
+    pieces = (
+        (high << 2).bitcast(INT64) >> 14,
+        (high & 2**12 - 1) << 38 | low >> 26,
+        low & 2**26 - 1,
+    )
+    first, second, third = (piece.bitcast(INT64).convert(FLOAT64) for piece in pieces)
+    fraction, error = floats.fast_two_sum(first * 2.0**-50, second * 2.0**-100)
+    half_pi, half_pi_error, _ = coefficients.HALF_PI[FLOAT64]
+    r, r_error = floats.two_product(fraction, half_pi)
+    r += fma(fma(third, 2.0**-126, error), half_pi, fma(fraction, half_pi_error, r_error))
+    return high + 2**61 >> 62, (x < math.inf).select(r, math.nan)
+
+
+def _small_sin_and_cos(r: Scalar) -> tuple[Scalar, Scalar]:
+    square = r * r
+    # Adding +0 keeps the sign of sin(-0).
+    sine = fma(r, fma(square, polynomial(square, coefficients.SIN[r.dtype]), 0), r)
+    return sine, fma(square, fma(square, polynomial(square, coefficients.COS[r.dtype]), -0.5), 1)
+
+
+def _sin_of_parts(k: Scalar, r: Scalar) -> Scalar:
+    sine, cosine = _small_sin_and_cos(r)
+    negative = (k << 8 * r.dtype.itemsize - 2).bitcast(r.dtype)
+    return floats.flip_sign((k & 1).eq(0).select(sine, cosine), negative)
+
+
+def _tan_of_parts(k: Scalar, r: Scalar) -> Scalar:
+    sine, cosine = _small_sin_and_cos(r)
+    is_even = (k & 1).eq(0)
+    return is_even.select(sine, -cosine) / is_even.select(cosine, sine)
+
+
+def _huge_sin(x: Scalar) -> Scalar:
+    result = _sin_of_parts(*_reduce_huge(abs(x).convert(FLOAT64)))
+    return floats.flip_sign(result.convert(x.dtype), x)
+
+
+def _huge_cos(x: Scalar) -> Scalar:
+    k, r = _reduce_huge(abs(x).convert(FLOAT64))
+    return _sin_of_parts(k + 1, r).convert(x.dtype)
+
+
+def _huge_tan(x: Scalar) -> Scalar:
+    result = _tan_of_parts(*_reduce_huge(abs(x).convert(FLOAT64)))
+    return floats.flip_sign(result.convert(x.dtype), x)
+
+
+def _is_huge(x: Scalar) -> Scalar:
+    return abs(x) > _MODERATE[x.dtype]
+
+
+@inlined_at_first
+def sin(x: Scalar) -> Scalar:
+    return x.builder.call_if(_is_huge(x), _huge_sin, x, usual=_sin_of_parts(*_reduce(x)))
+
+
+@inlined_at_first
+def cos(x: Scalar) -> Scalar:
+    """All but the last few operations are those of `sin`, so the pair costs little more."""
+    k, r = _reduce(x)
+    return x.builder.call_if(_is_huge(x), _huge_cos, x, usual=_sin_of_parts(k + 1, r))
+
+
+@inlined_at_first
+def tan(x: Scalar) -> Scalar:
+    return x.builder.call_if(_is_huge(x), _huge_tan, x, usual=_tan_of_parts(*_reduce(x)))
