@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 import mpmath as mp
+import numpy as np
 
 mp.mp.dps = 50
 OUTPUT = pathlib.Path(__file__).parents[1] / "jaxkernels/_src/fusion/scalars/coefficients.py"
@@ -30,33 +31,14 @@ def words(value: Any, precisions: list[int]) -> tuple[float, ...]:
     return (*result, rounded(value, precisions[-1]))
 
 
-def remez(points: list[Any], values: list[Any], weights: list[Any], powers: range) -> list[Any]:
-    """The coefficients that minimise the greatest weighted error at the points."""
-    count = len(powers)
-    reference = [round((len(points) - 1) * (i + 0.3) / (count + 0.7)) for i in range(count + 1)]
-    weights = [w * x ** powers[0] for x, w in zip(points, weights, strict=True)]
-    values = [y / x ** powers[0] for x, y in zip(points, values, strict=True)]
-    for _ in range(20):
-        rows = [
-            [*(points[i] ** j for j in range(count)), (-1) ** row / abs(weights[i])]
-            for row, i in enumerate(reference)
-        ]
-        *solution, _ = mp.lu_solve(mp.matrix(rows), mp.matrix([values[i] for i in reference]))
-        errors = [
-            (mp.polyval(solution[::-1], x) - y) * abs(w)
-            for x, y, w in zip(points, values, weights, strict=True)
-        ]
-        peaks = [0]
-        for i, error in enumerate(errors):
-            if error * errors[peaks[-1]] < 0:
-                peaks.append(i)
-            elif abs(error) > abs(errors[peaks[-1]]):
-                peaks[-1] = i
-        while len(peaks) > count + 1:
-            peaks.pop(0 if abs(errors[peaks[0]]) < abs(errors[peaks[-1]]) else -1)
-        if peaks == reference or len(peaks) <= count:
-            break
-        reference = peaks
+def minimax(basis: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """Lawson's algorithm: least squares, weighted ever more toward the largest errors."""
+    emphasis = np.ones(len(target))
+    for _ in range(200):
+        root = np.sqrt(emphasis)
+        solution = np.linalg.lstsq(basis * root[:, None], target * root)[0]
+        emphasis *= abs(basis @ solution - target)
+        emphasis = emphasis / emphasis.max() + 1e-12
     return solution
 
 
@@ -64,14 +46,24 @@ def fit(
     function: Real, weight: Real, low: Any, high: Any, count: int, precision: int
 ) -> tuple[tuple[float, ...], float]:
     """A polynomial and its weighted error. Later terms make up for the rounding of earlier ones."""
-    low, high, size = mp.mpf(low), mp.mpf(high), 12 * count + 40
-    points = [low + (high - low) * mp.sinpi(mp.mpf(i + 0.5) / size / 2) ** 2 for i in range(size)]
-    values, weights = [function(x) for x in points], [weight(x) for x in points]
-    result: list[float] = []
-    for power in range(count):
-        result.append(rounded(remez(points, values, weights, range(power, count))[0], precision))
-        values = [y - result[-1] * x**power for x, y in zip(points, values, strict=True)]
-    return tuple(result), float(max(abs(y * w) for y, w in zip(values, weights, strict=True)))
+    size, reach = 12 * count + 40, float(max(-low, high))
+    points = [low + (high - low) * mp.sinpi((i + 0.5) / size / 2) ** 2 for i in range(size)]
+    values, weights = [function(x) for x in points], np.array([float(weight(x)) for x in points])
+    basis = weights[:, None] * np.vander(np.array(points, float) / reach, count, increasing=True)
+    terms = [mp.mpf(0)] * count
+
+    def errors() -> np.ndarray:
+        pairs = zip(points, values, strict=True)
+        return weights * [float(y - mp.polyval(terms[::-1], x)) for x, y in pairs]
+
+    # The first term is solved for repeatedly, since each solution has only float64's accuracy.
+    for step in range(-2, count):
+        first = max(step, 0)
+        for power, change in enumerate(minimax(basis[:, first:], errors()), first):
+            terms[power] += mp.mpf(change) / mp.mpf(reach) ** power
+        if step >= 0:
+            terms[step] = mp.mpf(rounded(terms[step], precision))
+    return tuple(map(float, terms)), abs(errors()).max()
 
 
 def of_square(function: Real) -> Real:
