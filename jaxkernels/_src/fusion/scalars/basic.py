@@ -49,7 +49,7 @@ def maximum(x: Scalar, y: Scalar) -> Scalar:
         return (x <= y if limit == 0 and not np.signbit(limit) else x < y).select(y, x)
     first, second = bits(floats.at_least(x, y)), bits(floats.at_least(y, x))
     # As in `minimum`, but the sign bit is set only if both have it.
-    return (first ^ second & ~format_of(x).sign_mask | first & second).bitcast(x.dtype)
+    return ((first | second) ^ ((first ^ second) & format_of(x).sign_mask)).bitcast(x.dtype)
 
 
 def sign(x: Scalar) -> Scalar:
@@ -116,22 +116,54 @@ def remainder(x: Scalar, y: Scalar) -> Scalar:
     return floats.flip_sign(x.builder.call_if(hard, _long_remainder, size, modulus, usual=rest), x)
 
 
+def _emulated_fma(x: Scalar, y: Scalar, z: Scalar) -> Scalar:
+    """Boldo and Melquiond's rounding to odd, on operands scaled to be near 1."""
+    form = format_of(x)
+    width, reach = form.fraction_bits, 2 * form.fraction_bits + 8
+
+    def exponent(value: Scalar) -> Scalar:
+        return (bits(abs(value)) >> width).bitcast(form.signed) - form.bias
+
+    def with_exponent(value: Scalar, power: Scalar) -> Scalar:
+        rest = value.bitcast(form.signed) & (form.sign_mask | form.fraction_mask)
+        return (rest | ((power + form.bias) << width)).bitcast(x.dtype)
+
+    shift = exponent(x) + exponent(y)
+    gap, zero = exponent(z) - shift, shift.like(0)
+    product, product_error = floats.two_product(with_exponent(x, zero), with_exponent(y, zero))
+    addend = z.eq(0).select(0, with_exponent(z, gap.apply("max", -reach).apply("min", reach)))
+    total, total_error = floats.two_sum(product, addend)
+    low, lost = floats.two_sum(total_error, product_error)
+    truncated = floats.has_sign_bit(floats.flip_sign(lost, low)).select(bits(low) - 1, bits(low))
+    result = total + lost.eq(0).select(low, (truncated | 1).bitcast(x.dtype))
+    for part in (shift >> 1, shift - (shift >> 1)):
+        result = result.apply("rounded_mul", with_exponent(x.like(1), part))
+    result = (((gap > reach) & z.ne(0)) | ~floats.is_finite(z)).select(z, result)
+    ordinary = floats.is_finite(x) & floats.is_finite(y) & x.ne(0) & y.ne(0)
+    return ordinary.select(result, x * y + z)
+
+
+def fused_multiply_add(x: Scalar, y: Scalar, z: Scalar) -> Scalar:
+    """Rounded once, on any machine."""
+    if x.builder.machine.has_fma:
+        return floats.fma(x, y, z)
+    return x.builder.call(_emulated_fma, x, y, z)
+
+
 def next_after(x: Scalar, target: Scalar) -> Scalar:
+    """Integers tell the sign and the size, because floats would take subnormals for zero."""
     form, pattern = format_of(x), bits(x)
-    signed = x.bitcast(form.signed)
-    # Integers are compared, because floats would take subnormals for zero.
-    size, target_size = (each.bitcast(form.signed) & form.sign_mask - 1 for each in (x, target))
-    if constant(target) in (math.inf, -math.inf):
-        inward = signed < 0 if target.detail > 0 else signed >= 0
-        stays = ~(x < target if target.detail > 0 else x > target)
-        stepped = inward.select(pattern - 1, pattern + 1)
-        stepped = size.eq(0).select(floats.sign_bit(target) | 1, stepped)
-        return stays.select(x, stepped.bitcast(x.dtype))
-    inward = (size > target_size) | ((signed ^ target.bitcast(form.signed)) < 0)
+    size = pattern & ~form.sign_mask
+    if constant(target) == math.inf:
+        stepped = (pattern > form.sign_mask).select(pattern - 1, size + 1)
+        return (x < target).select(stepped.bitcast(x.dtype), x)
+    if constant(target) == -math.inf:
+        stepped = (x.bitcast(form.signed) > 0).select(pattern - 1, (pattern | form.sign_mask) + 1)
+        return (x > target).select(stepped.bitcast(x.dtype), x)
+    inward = (x < target) ^ ~floats.has_sign_bit(x)
     stepped = inward.select(pattern - 1, pattern + 1)
     stepped = size.eq(0).select(floats.sign_bit(target) | 1, stepped)
-    arrived = pattern.eq(bits(target)) | (size | target_size).eq(0)
-    result = arrived.select(target, stepped.bitcast(x.dtype))
+    result = x.eq(target).select(target, stepped.bitcast(x.dtype))
     return (floats.is_nan(x) | floats.is_nan(target)).select(math.nan, result)
 
 
@@ -150,7 +182,7 @@ def reduce_precision(x: Scalar, exponent_bits: int, mantissa_bits: int) -> Scala
     dropped = form.fraction_bits - mantissa_bits
     if dropped > 0:
         ties_to_even = (pattern >> dropped & 1) + ((1 << dropped - 1) - 1)
-        pattern = pattern + ties_to_even & -1 << dropped
+        pattern = (pattern + ties_to_even) & (-1 << dropped)
     result = pattern.bitcast(x.dtype)
     bias = (1 << exponent_bits - 1) - 1
     if bias < form.bias:

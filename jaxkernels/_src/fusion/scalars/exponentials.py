@@ -4,7 +4,7 @@ import math
 
 from jaxkernels._src.fusion.lanes.ir import FLOAT32, FLOAT64, Scalar
 from jaxkernels._src.fusion.scalars import coefficients, floats
-from jaxkernels._src.fusion.scalars.floats import fma, format_of, polynomial
+from jaxkernels._src.fusion.scalars.floats import at_least, fma, format_of, polynomial
 from jaxkernels._src.fusion.scalars.inlining import inlined_at_first
 
 # The least and greatest numbers whose exponentials are normal.
@@ -27,17 +27,20 @@ def _small_expm1(r: Scalar) -> Scalar:
     return fma(r * r, polynomial(r, coefficients.EXPM1[r.dtype]), r)
 
 
-def exp_of_sum(x: Scalar, correction: Scalar | None = None) -> Scalar:
+def moderate_exp(x: Scalar, correction: Scalar | None = None) -> Scalar:
+    """For results that are known to be normal. See `exp_of_sum` for the correction."""
+    rounded, r = _reduce(x)
+    r = r if correction is None else r + correction
+    return floats.scale(fma(r * r, polynomial(r, coefficients.EXP[x.dtype]), r) + 1, rounded)
+
+
+def exp_of_sum(x: Scalar, correction: Scalar) -> Scalar:
     """exp(x + correction), for a correction of the order of x's rounding error."""
     least, greatest = _RANGE[x.dtype]
     rounded, r = _reduce(x)
-    if correction is None:
-        near_one = fma(r * r, polynomial(r, coefficients.EXP[x.dtype]), r) + 1
-        result = (x < least).select(0, floats.scale(near_one, rounded))
-        return (x <= greatest).select(result, x + math.inf)
-    # The correction may decide whether the result is in range, so floats do the scaling.
+    # The correction may decide whether the result is in range, so a multiplication does.
     result = _scale_widely(_small_expm1(r + correction) + 1, rounded)
-    return (x > greatest + 1).select(math.inf, (x < least - 1).select(0, result))
+    return (x >= least - 1).select((x > greatest + 1).select(math.inf, result), at_least(x, 0))
 
 
 def _scale_widely(x: Scalar, rounded: Scalar) -> Scalar:
@@ -50,12 +53,27 @@ def _scale_widely(x: Scalar, rounded: Scalar) -> Scalar:
 
 @inlined_at_first
 def exp(x: Scalar) -> Scalar:
-    return exp_of_sum(x)
+    least, greatest = _RANGE[x.dtype]
+    return (x <= greatest).select((x < least).select(0, moderate_exp(x)), x + math.inf)
+
+
+def small_exp2(r: Scalar) -> Scalar:
+    """For |r| up to a half."""
+    first, *others = coefficients.EXP2[r.dtype]
+    return fma(r, fma(r, polynomial(r, others), first), 1)
+
+
+@inlined_at_first
+def exp2(x: Scalar) -> Scalar:
+    form = format_of(x)
+    rounded = x + form.rounder
+    result = floats.scale(small_exp2(x - (rounded - form.rounder)), rounded)
+    return (x < form.bias + 1).select((x < 1 - form.bias).select(0, result), x + math.inf)
 
 
 @inlined_at_first
 def expm1(x: Scalar) -> Scalar:
-    rounded, r = _reduce(floats.at_least(x, -40))
+    rounded, r = _reduce(at_least(x, -40))
     half = floats.power_of_two(rounded, -1)  # The whole power may overflow.
     result = fma(half, _small_expm1(r), half - 0.5) * 2
     result = (x > _RANGE[x.dtype][1]).select(math.inf, result)
@@ -78,3 +96,27 @@ def tanh(x: Scalar) -> Scalar:
     power = floats.power_of_two(rounded)
     below, above = power - 1, power + 1
     return floats.flip_sign(fma(above, small, below) / fma(below, small, above), x)
+
+
+def _hyperbolic_parts(x: Scalar) -> tuple[Scalar, Scalar, Scalar, Scalar]:
+    """With |x| = k log 2 + r: sinh(k log 2) / 2, cosh(k log 2) / 2, sinh r and cosh r - 1."""
+    rounder = format_of(x).rounder
+    rounded, r = _reduce(floats.at_most(abs(x), _RANGE[x.dtype][1] + 0.9))
+    growing = floats.power_of_two(rounded, -2)
+    decaying = floats.power_of_two(2 * rounder - floats.at_most(rounded, rounder + 60), -2)
+    square, terms = r * r, coefficients.EXPM1[x.dtype]
+    odd = fma(r * square, polynomial(square, terms[1::2]), r)
+    return growing - decaying, growing + decaying, odd, square * polynomial(square, terms[::2])
+
+
+@inlined_at_first
+def sinh(x: Scalar) -> Scalar:
+    half_sinh, half_cosh, odd, even = _hyperbolic_parts(x)
+    result = (fma(half_cosh, odd, half_sinh * even) + half_sinh) * 2
+    return (abs(x) < format_of(x).eps).select(x, floats.flip_sign(result, x))
+
+
+@inlined_at_first
+def cosh(x: Scalar) -> Scalar:
+    half_sinh, half_cosh, odd, even = _hyperbolic_parts(x)
+    return (fma(half_sinh, odd, half_cosh * even) + half_cosh) * 2

@@ -26,9 +26,6 @@ class Format:
     def bits(self, value: float) -> int:
         return int(np.array(value, self.dtype).view(self.unsigned))
 
-    def round(self, value: float) -> float:
-        return float(self.dtype.type(value))
-
 
 _FORMATS = {dtype: Format(dtype) for dtype in (FLOAT32, FLOAT64)}
 
@@ -107,6 +104,11 @@ def polynomial(x: Scalar, coefficients: Sequence[Operand]) -> Scalar:
     return horner(x, terms)
 
 
+def careful_polynomial(x: Scalar, coefficients: Sequence[Operand]) -> Scalar:
+    """Horner's rule rounds less, so it takes the two largest terms."""
+    return horner(x, [*coefficients[:2], polynomial(x, coefficients[2:])])
+
+
 def fast_two_sum(large: Scalar, small: Scalar) -> tuple[Scalar, Scalar]:
     """The rounded sum and its error. `large` is zero or has the larger exponent."""
     total = large + small
@@ -120,8 +122,9 @@ def two_sum(x: Scalar, y: Scalar) -> tuple[Scalar, Scalar]:
 
 
 def _halves(x: Scalar) -> tuple[Scalar, Scalar]:
-    """Masking cannot overflow, as Veltkamp's splitting can."""
-    high = (bits(x) & -1 << format_of(x).fraction_bits // 2 + 1).bitcast(x.dtype)
+    """Veltkamp's splitting would overflow far sooner than rounding the bits does."""
+    dropped = format_of(x).fraction_bits // 2 + 1
+    high = ((bits(x) + (1 << dropped - 1)) & (-1 << dropped)).bitcast(x.dtype)
     return high, x - high
 
 

@@ -1,9 +1,9 @@
-"""Logarithms and powers."""
+"""Logarithms and the inverse hyperbolic functions."""
 
 import math
 
 from jaxkernels._src.fusion.lanes.ir import FLOAT32, Scalar
-from jaxkernels._src.fusion.scalars import basic, coefficients, exponentials, floats
+from jaxkernels._src.fusion.scalars import coefficients, floats
 from jaxkernels._src.fusion.scalars.floats import bits, fma, format_of, polynomial
 from jaxkernels._src.fusion.scalars.inlining import inlined_at_first
 
@@ -24,24 +24,52 @@ def _unscale(x: Scalar, scaling: Scalar) -> Scalar:
     return (bits(x) - scaling).bitcast(x.dtype)
 
 
+def _log1p_tail(f: Scalar) -> tuple[Scalar, Scalar]:
+    """Two factors of log(1 + f) - f, with 1 + f within a factor sqrt(2) of 1."""
+    terms = coefficients.LOG[f.dtype]
+    if f.dtype == FLOAT32:
+        return f * f, fma(f, polynomial(f, terms), -0.5)
+    # log(1 + f) = 2 atanh(s), and 2 s = f - s f.
+    s = f / (f + 2)
+    return s, fma(s * s, polynomial(s * s, terms), -f)
+
+
 def _log_of_parts(k: Scalar, f: Scalar) -> Scalar:
     """k log 2 + log(1 + f)."""
-    table = coefficients.LOG[f.dtype]
-    if f.dtype == FLOAT32:
-        small = fma(f * f, fma(f, polynomial(f, table), -0.5), f)
-    else:
-        # log(1 + f) = 2 atanh(s), and 2 s = f - s f.
-        s = f / (f + 2)
-        small = fma(s, fma(s * s, polynomial(s * s, table), -f), f)
-    return fma(k, math.log(2), small)
+    return fma(k, math.log(2), fma(*_log1p_tail(f), f))
+
+
+def _with_special_values(k: Scalar, x: Scalar) -> Scalar:
+    """They enter a logarithm through k, which is ready long before the polynomial."""
+    not_positive = x.eq(0).select(x.like(-math.inf), math.nan)
+    return (x > 0).select((x < math.inf).select(k, x), not_positive)
+
+
+def ordinary_log(x: Scalar) -> Scalar:
+    """For numbers that are known to be positive and finite."""
+    k, scaling = _split(x)
+    return _log_of_parts(k, _unscale(x, scaling) - 1)
 
 
 @inlined_at_first
 def log(x: Scalar) -> Scalar:
     k, scaling = _split(x)
-    # The special values enter through k, which is ready long before the polynomial.
-    k = (x > 0).select((x < math.inf).select(k, x), x.eq(0).select(x.like(-math.inf), math.nan))
-    return _log_of_parts(k, _unscale(x, scaling) - 1)
+    return _log_of_parts(_with_special_values(k, x), _unscale(x, scaling) - 1)
+
+
+def log2_parts(x: Scalar) -> tuple[Scalar, Scalar]:
+    """The nearest integer to the logarithm of a positive finite number, and the rest."""
+    k, scaling = _split(x)
+    f = _unscale(x, scaling) - 1
+    high, low = coefficients.LOG2_E[x.dtype]
+    first, second = _log1p_tail(f)
+    return k, fma(f, high, fma(first * high, second, f * low))
+
+
+@inlined_at_first
+def log2(x: Scalar) -> Scalar:
+    k, rest = log2_parts(x)
+    return _with_special_values(k, x) + rest
 
 
 @inlined_at_first
@@ -63,9 +91,9 @@ def precise_log(x: Scalar) -> tuple[Scalar, Scalar]:
     # 2 atanh(s) = 2 s + 2 s**3 / 3 + ..., and the first two terms need two words each.
     square, square_error = floats.two_product(s, s)
     cube, cube_error = floats.two_product(square, s)
-    two_thirds = format_of(x).round(2 / 3)
+    two_thirds, two_thirds_error = coefficients.TWO_THIRDS[x.dtype]
     cubic, cubic_error = floats.two_product(cube, two_thirds)
-    series = fma(square, polynomial(square, coefficients.PRECISE_LOG[x.dtype]), _third_error(x))
+    series = fma(square, polynomial(square, coefficients.PRECISE_LOG[x.dtype]), two_thirds_error)
     low = fma(fma(square_error, s, cube_error), two_thirds, cubic_error)
     low = fma(s_error, fma(fma(square, square, square), 2, 2), low)
     log_2_high, log_2_low = coefficients.LOG_2[x.dtype]
@@ -75,34 +103,23 @@ def precise_log(x: Scalar) -> tuple[Scalar, Scalar]:
     return floats.fast_two_sum(high, low)
 
 
-def _third_error(x: Scalar) -> float:
-    """What rounding takes from 2/3."""
-    rounded = format_of(x).round(2 / 3)
-    return math.fsum((2, -rounded, -rounded, -rounded)) / 3
+@inlined_at_first
+def asinh(x: Scalar) -> Scalar:
+    size = abs(x)
+    is_large = size > 1 / format_of(x).eps
+    result = log1p(is_large.select(size, size + x * x / (floats.sqrt(fma(x, x, 1)) + 1)))
+    return floats.flip_sign(result + is_large.select(x.like(math.log(2)), 0), x)
 
 
 @inlined_at_first
-def _general_power(x: Scalar, y: Scalar) -> Scalar:
-    size, largest = abs(x), format_of(x).max
-    high, low = precise_log(size)
-    high = (size < math.inf).select(size.eq(0).select(-math.inf, high), size)
-    # With y finite, (-1) ** inf is 1.
-    finite_y = floats.at_least(floats.at_most(y, largest), -largest)
-    product, error = floats.two_product(high, finite_y)
-    result = exponentials.exp_of_sum(product, fma(low, finite_y, error))
-    is_whole = basic.round_to_even(y).eq(y)
-    is_odd = is_whole & basic.round_to_even(y * 0.5).ne(y * 0.5)
-    result = floats.flip_sign(result, is_odd.select(x, 0))
-    result = ((x < 0) & (x > -math.inf) & ~is_whole).select(math.nan, result)
-    return (x.eq(1) | y.eq(0)).select(1, result)
+def acosh(x: Scalar) -> Scalar:
+    excess = x - 1
+    is_large = x > 1 / format_of(x).eps
+    result = log1p(is_large.select(x, excess + floats.sqrt(fma(excess, excess, excess * 2))))
+    return (x < 1).select(math.nan, result + is_large.select(x.like(math.log(2)), 0))
 
 
-def power(x: Scalar, y: Scalar) -> Scalar:
-    exponent = floats.constant(y)
-    if exponent == 0:
-        return x.like(1)
-    if exponent in (1, 2, 3, 4):
-        return x if exponent == 1 else x * x * power(x, y - 2)
-    if exponent == -1:
-        return 1 / x
-    return _general_power(x, y)
+@inlined_at_first
+def atanh(x: Scalar) -> Scalar:
+    size = abs(x)
+    return floats.flip_sign(log1p(size * 2 / (1 - size)) * 0.5, x)

@@ -1,18 +1,27 @@
-"""The elementwise operations of StableHLO and CHLO, by their names without the dialect."""
+"""The elementwise operations of StableHLO and CHLO, by their names without the dialect.
 
+Later versions of JAX make custom calls for two of them, which go by the names of their targets.
+"""
+
+import functools
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from jaxkernels._src.fusion.lanes.ir import Scalar
+from jaxkernels._src.fusion.lanes.builder import Builder
+from jaxkernels._src.fusion.lanes.ir import Machine, Scalar
 from jaxkernels._src.fusion.scalars import (
     basic,
+    complex_functions,
     exponentials,
     floats,
+    gamma,
     integers,
     logarithms,
+    powers,
+    special,
     trigonometry,
 )
 from jaxkernels._src.fusion.scalars.complex import Complex, Element
@@ -67,13 +76,13 @@ _TABLE: dict[str, dict[str, _Rule]] = {
     "add": {"b": operator.or_, "iufc": operator.add},
     "subtract": {"iufc": operator.sub},
     "multiply": {"b": operator.and_, "iufc": operator.mul},
-    "divide": {"iu": integers.divide, "f": operator.truediv},
+    "divide": {"iu": integers.divide, "f": operator.truediv, "c": complex_functions.divide},
     "remainder": {"iu": integers.remainder, "f": basic.remainder},
     "negate": {"iufc": operator.neg},
-    "square": {"iuf": lambda x: x * x},
+    "square": {"iuf": lambda x: x * x, "c": complex_functions.square},
     "mulhi": {"iu": integers.multiply_high},
-    "abs": {"iu": integers.absolute, "f": abs},
-    "sign": {"iu": integers.sign, "f": basic.sign},
+    "abs": {"iu": integers.absolute, "f": abs, "c": complex_functions.absolute},
+    "sign": {"iu": integers.sign, "f": basic.sign, "c": complex_functions.sign},
     "minimum": {"b": operator.and_, "iu": _instruction("min"), "f": basic.minimum},
     "maximum": {"b": operator.or_, "iu": _instruction("max"), "f": basic.maximum},
     "clamp": {"biuf": _clamp},
@@ -100,24 +109,55 @@ _TABLE: dict[str, dict[str, _Rule]] = {
     "complex": {"f": Complex},
     "real": {"f": lambda x: x, "c": lambda z: z.re},
     "imag": {"f": lambda x: x.like(0), "c": lambda z: z.im},
-    "sqrt": {"f": floats.sqrt},
-    "rsqrt": {"f": lambda x: 1 / floats.sqrt(x)},
-    "power": {"iu": integers.power, "f": logarithms.power},
-    "exponential": {"f": exponentials.exp},
-    "exponential_minus_one": {"f": exponentials.expm1},
+    "conj": {"f": lambda x: x, "c": lambda z: Complex(z.re, -z.im)},
+    "fma": {"f": basic.fused_multiply_add},
+    "sqrt": {"f": floats.sqrt, "c": complex_functions.sqrt},
+    "rsqrt": {"f": lambda x: 1 / floats.sqrt(x), "c": complex_functions.rsqrt},
+    "cbrt": {"f": powers.cbrt},
+    "power": {"iu": integers.power, "f": powers.power, "c": complex_functions.power},
+    "exponential": {"f": exponentials.exp, "c": complex_functions.exp},
+    "exponential_minus_one": {"f": exponentials.expm1, "c": complex_functions.expm1},
+    "exp2": {"f": exponentials.exp2},
     "logistic": {"f": exponentials.logistic},
-    "tanh": {"f": exponentials.tanh},
-    "log": {"f": logarithms.log},
-    "log_plus_one": {"f": logarithms.log1p},
+    "sinh": {"f": exponentials.sinh},
+    "cosh": {"f": exponentials.cosh},
+    "tanh": {"f": exponentials.tanh, "c": complex_functions.tanh},
+    "log": {"f": logarithms.log, "c": complex_functions.log},
+    "log_plus_one": {"f": logarithms.log1p, "c": complex_functions.log1p},
+    "log2": {"f": logarithms.log2},
+    "asinh": {"f": logarithms.asinh},
+    "acosh": {"f": logarithms.acosh},
+    "atanh": {"f": logarithms.atanh},
     "sine": {"f": trigonometry.sin},
     "cosine": {"f": trigonometry.cos},
-    "tan": {"f": trigonometry.tan},
+    "tan": {"f": trigonometry.tan, "c": complex_functions.tan},
+    "asin": {"f": trigonometry.asin},
+    "acos": {"f": trigonometry.acos},
+    "atan": {"f": trigonometry.atan},
+    "atan2": {"f": trigonometry.atan2},
+    "erf": {"f": special.erf},
+    "erfc": {"f": special.erfc},
+    "erf_inv": {"f": special.erf_inv},
+    "bessel_i1e": {"f": special.bessel_i1e},
+    "lgamma": {"f": gamma.lgamma},
+    "digamma": {"f": gamma.digamma_without_poles},
+    "polygamma": {"f": gamma.polygamma},
+    "zeta": {"f": gamma.zeta},
+    "cpu_lgamma_ffi": {"f": gamma.lgamma},
+    "cpu_digamma_ffi": {"f": gamma.digamma},
 }
 _RULES = {
     op: {kind: rule for kinds, rule in row.items() for kind in kinds} for op, row in _TABLE.items()
 }
 _WITH_ATTRIBUTES = frozenset(("compare", "convert", "bitcast_convert", "reduce_precision"))
-_DTYPES = frozenset(map(np.dtype, "? i1 i2 i4 i8 u1 u2 u4 u8 f4 f8 c8 c16".split()))
+_BINARY = (
+    "add subtract multiply divide remainder mulhi minimum maximum and or xor shift_left "
+    "shift_right_logical shift_right_arithmetic next_after complex power atan2 polygamma zeta"
+)
+_ARITY = {"clamp": 3, "fma": 3} | dict.fromkeys(_BINARY.split(), 2)
+_DTYPES = frozenset(
+    map(np.dtype, ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8", "c8", "c16"])
+)
 
 NAMES = frozenset(_RULES)
 
@@ -144,6 +184,31 @@ def supports(op: str, operand_dtypes: Sequence[np.dtype], dtype: np.dtype) -> bo
     return first.kind in _RULES[op]
 
 
+@functools.cache
 def cost(op: str, dtype: np.dtype) -> int:
     """Roughly the instructions that it executes, given the type of its first operand."""
-    return 25 if op in ("power", "exponential", "log", "tanh", "sine", "cosine") else 1
+    if op in _WITH_ATTRIBUTES or op == "select":
+        return 1
+    builder = Builder(Machine(vector_bytes=32, registers=16, has_fma=True, has_rounding=True))
+
+    def operand() -> Element:
+        if dtype.kind == "c":
+            return Complex(*(builder.bound(np.finfo(dtype).dtype, True) for _ in range(2)))
+        return builder.bound(dtype, True)
+
+    result = apply(op, [operand() for _ in range(_ARITY.get(op, 1))], dtype, {})
+    return _instructions([result] if isinstance(result, Scalar) else [result.re, result.im])
+
+
+def _instructions(results: Sequence[Scalar]) -> int:
+    """Without the rare paths behind `call_if`."""
+    pending, seen, total = list(results), set(), 0
+    while pending:
+        scalar = pending.pop()
+        if scalar not in seen:
+            seen.add(scalar)
+            pending += scalar.args
+            if scalar.op == "call":
+                total += _instructions(scalar.detail.body.yields)
+            total += scalar.op not in ("const", "bound", "bitcast")
+    return total

@@ -1,4 +1,4 @@
-"""Sine, cosine and tangent."""
+"""Sine, cosine, tangent and their inverses."""
 
 import math
 
@@ -114,3 +114,62 @@ def cos(x: Scalar) -> Scalar:
 @inlined_at_first
 def tan(x: Scalar) -> Scalar:
     return x.builder.call_if(_is_huge(x), _huge_tan, x, usual=_tan_of_parts(*_reduce(x)))
+
+
+def sin_and_cos_of_half_turns(x: Scalar) -> tuple[Scalar, Scalar]:
+    """sin(pi x) and cos(pi x), for |x| up to a half."""
+    is_small = abs(x) <= 0.25
+    sine, cosine = _small_sin_and_cos(is_small.select(abs(x), 0.5 - abs(x)) * math.pi)
+    return floats.flip_sign(is_small.select(sine, cosine), x), is_small.select(cosine, sine)
+
+
+def _angle(quarter_turns: Scalar, rest: Scalar) -> Scalar:
+    high, low, _ = coefficients.HALF_PI[rest.dtype]
+    return fma(quarter_turns, high, fma(quarter_turns, low, rest))
+
+
+def _small_atan(t: Scalar) -> Scalar:
+    """For |t| up to 1."""
+    square = t * t
+    first, *others = coefficients.ATAN[t.dtype]
+    return fma(t * square, fma(square, polynomial(square, others), first), t)
+
+
+@inlined_at_first
+def atan(x: Scalar) -> Scalar:
+    is_steep = abs(x) > 1
+    rest = _small_atan(is_steep.select(-1 / abs(x), abs(x)))
+    return floats.flip_sign(_angle(is_steep.select(x.like(1), 0), rest), x)
+
+
+@inlined_at_first
+def atan2(y: Scalar, x: Scalar) -> Scalar:
+    is_steep = abs(y) > abs(x)
+    ratio = is_steep.select(-abs(x), abs(y)) / is_steep.select(abs(y), abs(x))
+    # 0 / 0 and inf / inf have angles too.
+    ratio = abs(x).eq(abs(y)).select(y.eq(0).select(y.like(0), 1), ratio)
+    quarter_turns = is_steep.select(1, floats.has_sign_bit(x).select(y.like(2), 0))
+    return floats.flip_sign(_angle(quarter_turns, floats.flip_sign(_small_atan(ratio), x)), y)
+
+
+def _asin_parts(x: Scalar) -> tuple[Scalar, Scalar]:
+    """Whether |x| is below a half, and then asin |x|; otherwise acos |x|."""
+    is_small = abs(x) < 0.5
+    square = is_small.select(x * x, fma(abs(x), -0.5, 0.5))
+    leading = is_small.select(abs(x), floats.sqrt(square) * 2)
+    return is_small, fma(leading * square, polynomial(square, coefficients.ASIN[x.dtype]), leading)
+
+
+@inlined_at_first
+def asin(x: Scalar) -> Scalar:
+    is_small, angle = _asin_parts(x)
+    high, low, _ = coefficients.HALF_PI[x.dtype]
+    return floats.flip_sign(is_small.select(angle, high - angle + low), x)
+
+
+@inlined_at_first
+def acos(x: Scalar) -> Scalar:
+    is_small, angle = _asin_parts(x)
+    angle = floats.flip_sign(angle, x)
+    quarter_turns = is_small.select(1, (x < 0).select(x.like(2), 0))
+    return _angle(quarter_turns, is_small.select(-angle, angle))
