@@ -1,6 +1,6 @@
 # The Host library: handlers, the lane kernels once for each instruction set, and OpenBLAS.
 file(GLOB HOST_SOURCES CONFIGURE_DEPENDS
-     csrc/host/*.cc csrc/host/handlers/*.cc csrc/host/lapack/*.cc)
+     csrc/host/*.cc csrc/host/fused/*.cc csrc/host/handlers/*.cc csrc/host/lapack/*.cc)
 file(GLOB LANE_SOURCES CONFIGURE_DEPENDS csrc/host/lanes/*.cc)
 add_kernel_library(jaxkernels_host Host ${HOST_SOURCES})
 # Outside the lane kernels, only the baseline's vectors may be used.

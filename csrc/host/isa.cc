@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "host/isa_names.h"
 #include "registry/target.h"
 
 namespace jaxkernels {
@@ -26,7 +27,18 @@ bool ProcessorRuns(Isa isa) {
 
 bool IsUsable(int index) { return IsBuilt(Isa{index}) && ProcessorRuns(Isa{index}); }
 
-std::string UsableNames() {
+Isa ChooseIsa() {
+  const char* forced = std::getenv("JAXKERNELS_ISA");
+  for (int i = std::ssize(kNames) - 1; i >= 0; --i) {
+    if (IsUsable(i) && (!forced || !*forced || kNames[i] == forced)) return Isa{i};
+  }
+  throw std::runtime_error("JAXKERNELS_ISA is '" + std::string(forced) +
+                           "', but the choices here are: " + UsableIsaNames());
+}
+
+}  // namespace
+
+std::string UsableIsaNames() {
   std::string names(kNames[0]);
   for (int i = 1; i < std::ssize(kNames); ++i) {
     if (IsUsable(i)) names.append(", ").append(kNames[i]);
@@ -34,16 +46,12 @@ std::string UsableNames() {
   return names;
 }
 
-Isa ChooseIsa() {
-  const char* forced = std::getenv("JAXKERNELS_ISA");
-  for (int i = std::ssize(kNames) - 1; i >= 0; --i) {
-    if (IsUsable(i) && (!forced || !*forced || kNames[i] == forced)) return Isa{i};
+std::optional<Isa> FindUsableIsa(std::string_view name) {
+  for (int i = 0; i < std::ssize(kNames); ++i) {
+    if (kNames[i] == name && IsUsable(i)) return Isa{i};
   }
-  throw std::runtime_error("JAXKERNELS_ISA is '" + std::string(forced) +
-                           "', but the choices here are: " + UsableNames());
+  return std::nullopt;
 }
-
-}  // namespace
 
 Isa ActiveIsa() {
   static const Isa isa = ChooseIsa();
@@ -51,7 +59,7 @@ Isa ActiveIsa() {
 }
 
 std::string DescribeLibrary() {
-  return std::string(kNames[static_cast<int>(ActiveIsa())]) + " (usable: " + UsableNames() + ")";
+  return std::string(kNames[static_cast<int>(ActiveIsa())]) + " (usable: " + UsableIsaNames() + ")";
 }
 
 }  // namespace jaxkernels

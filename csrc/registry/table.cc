@@ -3,37 +3,22 @@
 #include <array>
 #include <deque>
 #include <memory>
-#include <new>
-#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "jaxkernels/c_api.h"
-#include "registry/names.h"
+#include "registry/lookup.h"
 #include "registry/signature.h"
 #include "registry/target.h"
-#include "xla/ffi/api/ffi.h"
-
-// Hands a handler its attributes as XLA holds them. Looking each up in an ffi::Dictionary would
-// take a fifth of a call on one small matrix.
-template <>
-struct xla::ffi::AttrDecoding<const XLA_FFI_Attrs*> {
-  using Type = const XLA_FFI_Attrs*;
-  static std::optional<Type> Decode(XLA_FFI_AttrType, void* attributes, DiagnosticEngine&) {
-    return static_cast<Type>(attributes);
-  }
-};
+#include "registry/xla_call.h"
 
 namespace jaxkernels {
 namespace {
 
 namespace ffi = xla::ffi;
 
-struct Target {
-  Spec spec;
-  Signature signature;
-  void (*run)(const Call&);
+struct Target : DeclaredTarget {
   std::unique_ptr<ffi::Ffi> handler;
 };
 
@@ -76,14 +61,6 @@ RawBuffer Unwrap(const ffi::AnyBuffer& buffer) {
   return {buffer.untyped_data(), dtype, {buffer.dimensions().begin(), buffer.dimensions().size()}};
 }
 
-template <class T>
-T Checked(ffi::ErrorOr<T> value, const char* kind) {
-  if (!value.has_value()) {
-    throw InvalidArgument("bad " + std::string(kind) + ": " + value.error().message());
-  }
-  return *std::move(value);
-}
-
 void BindBuffers(const Signature& signature, ffi::RemainingArgs args, ffi::RemainingRets rets,
                  Call& call) {
   const size_t num_operands = signature.num_operands(), num_results = signature.num_results();
@@ -108,19 +85,6 @@ void BindBuffers(const Signature& signature, ffi::RemainingArgs args, ffi::Remai
   }
 }
 
-template <class T>
-T ReadAttribute(const XLA_FFI_Attrs& given, std::string_view name, XLA_FFI_DataType dtype,
-                const char* type_name) {
-  for (int64_t i = 0; i < given.size; ++i) {
-    if (!SameName({given.names[i]->ptr, given.names[i]->len}, name)) continue;
-    const auto* scalar = static_cast<const XLA_FFI_Scalar*>(given.attrs[i]);
-    if (given.types[i] != XLA_FFI_AttrType_SCALAR || scalar->dtype != dtype) break;
-    return *static_cast<const T*>(scalar->value);
-  }
-  throw InvalidArgument("needs a scalar " + std::string(type_name) + " attribute " +
-                        std::string(name));
-}
-
 void BindAttributes(const Signature& signature, const XLA_FFI_Attrs& given, Call& call) {
   for (const auto& [name, type] : signature.attributes()) {
     Attribute& attribute = call.attributes[call.num_attributes++] = {name, 0, 0};
@@ -140,22 +104,12 @@ void BindAttributes(const Signature& signature, const XLA_FFI_Attrs& given, Call
 
 ffi::Error Execute(const Target& target, ffi::RemainingArgs args, ffi::RemainingRets rets,
                    const XLA_FFI_Attrs* attributes, Call& call) {
-  const auto failure = [&](ffi::ErrorCode code, const char* what) {
-    return ffi::Error(code, std::string(target.spec.name) + ": " + what);
-  };
-  try {
+  return ReportingErrors(target.spec.name, [&] {
     BindBuffers(target.signature, args, rets, call);
     BindAttributes(target.signature, *attributes, call);
     if (target.spec.check) target.spec.check(call);
     if (call.batch > 0) target.run(call);
-    return ffi::Error::Success();
-  } catch (const InvalidArgument& error) {
-    return failure(ffi::ErrorCode::kInvalidArgument, error.what());
-  } catch (const std::bad_alloc&) {
-    return failure(ffi::ErrorCode::kResourceExhausted, "out of memory for scratch space");
-  } catch (const std::exception& error) {
-    return failure(ffi::ErrorCode::kInternal, error.what());
-  }
+  });
 }
 
 #ifdef JAXKERNELS_ON_STREAM
@@ -175,18 +129,6 @@ std::unique_ptr<ffi::Ffi> MakeHandler(const Target& target) {
           {ffi::Traits::kCmdBufferCompatible});
 }
 #else
-class XlaThreadPool final : public ThreadPool {
- public:
-  explicit XlaThreadPool(ffi::ThreadPool& pool) : pool_(pool) {}
-  int NumThreads() override { return static_cast<int>(pool_.num_threads()); }
-  void Schedule(void (*task)(void*), void* argument) override {
-    pool_.Schedule([=] { task(argument); });
-  }
-
- private:
-  ffi::ThreadPool& pool_;
-};
-
 std::unique_ptr<ffi::Ffi> MakeHandler(const Target& target) {
   return ffi::Ffi::Bind()
       .Ctx<ffi::ThreadPool>()
@@ -227,6 +169,13 @@ struct Library {
 
 }  // namespace
 
+const DeclaredTarget* FindTarget(std::string_view name) {
+  for (const Target& target : Targets()) {
+    if (target.spec.name == name) return &target;
+  }
+  return nullptr;
+}
+
 Registration::Registration(const Spec& spec, void* handler) {
   Rows().push_back(
       {spec.name, JAXKERNELS_PLATFORM, spec.dtypes, spec.signature, spec.attributes, handler});
@@ -234,7 +183,7 @@ Registration::Registration(const Spec& spec, void* handler) {
 
 Registration::Registration(const Spec& spec, void (*run)(const Call&))
     : Registration(spec, reinterpret_cast<void*>(kEntryPoints.at(Targets().size()))) {
-  Targets().push_back({spec, Signature(spec), run, nullptr});
+  Targets().push_back({{spec, Signature(spec), run}, nullptr});
   Targets().back().handler = MakeHandler(Targets().back());
 }
 

@@ -1,0 +1,160 @@
+// Moves a fused kernel's members. A row of its array is one or more vectors, called blocks.
+#include "host/fused/transfer.h"
+#include "host/lanes/batch.h"
+
+namespace jaxkernels::fused {
+namespace {
+
+// In all of these, S is an entry of the buffer, and const if it is read.
+template <class S>
+using Entry = std::remove_const_t<S>;
+
+template <class S>
+JK_INLINE void Copy(Entry<S>* array, S* buffer, size_t bytes) {
+  if constexpr (std::is_const_v<S>) {
+    memcpy(array, buffer, bytes);
+  } else {
+    memcpy(buffer, array, bytes);
+  }
+}
+
+// Calls body(offset in the array, offset in the member) for each inner run.
+template <class Body>
+JK_OUTLINE void WalkRuns(const Run* run, const Run* end, int64_t to, int64_t from,
+                         const Body& body) {
+  const Run outer = *run;
+  for (int64_t i = 0; i < outer.extent; ++i, to += outer.array_stride, from += outer.stride) {
+    run + 1 == end ? body(to, from) : WalkRuns(run + 1, end, to, from, body);
+  }
+}
+
+template <class Body>
+JK_INLINE void ForEachInnerRun(const Transfer& transfer, const Body& body) {
+  const auto& runs = transfer.outer_runs;
+  if (runs.empty()) return body(0, 0);
+  WalkRuns(runs.data(), runs.data() + runs.size(), 0, 0, Body(body));
+}
+
+// The members are adjacent, so a row of the array is a piece of the buffer.
+template <class S>
+JK_INLINE void CopyRows(const Transfer& transfer, Entry<S>* array, S* first) {
+  const Run inner = transfer.inner;
+  const size_t row_bytes = transfer.width * sizeof(S);
+  ForEachInnerRun(transfer, [=](int64_t to, int64_t from) JK_LAMBDA {
+    constexpr size_t kPiece = JK_VECTOR_BYTES ? JK_VECTOR_BYTES : 8;
+    for (int64_t i = 0; i < inner.extent; ++i, to += inner.array_stride, from += inner.stride) {
+      if (JK_VECTOR_BYTES || row_bytes == 8) {
+        for (size_t at = 0; at < row_bytes / sizeof(S); at += kPiece / sizeof(S)) {
+          Copy(array + to + at, first + from + at, kPiece);
+        }
+      } else if (row_bytes == sizeof(S)) {
+        Copy(array + to, first + from, sizeof(S));
+      } else {
+        Copy(array + to, first + from, row_bytes);
+      }
+    }
+  });
+}
+
+template <class S>
+inline constexpr bool kTransposes = JK_VECTOR_BYTES > 0 && sizeof(S) >= 4;
+template <class S>
+inline constexpr int kBlockWidth = kTransposes<S> ? JK_VECTOR_BYTES / sizeof(S) : 1;
+
+template <class S, int kWidth>
+JK_INLINE void MoveInnerRun(Entry<S>* array, const Members<S, kWidth>& members, int64_t from,
+                            Run run) {
+  if constexpr (kTransposes<S>) {
+#if JK_VECTOR_BYTES > 0
+    using V = Lanes<Entry<S>>;
+    const auto row = [&](int64_t i) JK_LAMBDA -> V& {
+      return *reinterpret_cast<V*>(array + i * run.array_stride);
+    };
+    constexpr Fixed<kWidth / kQuads> step;
+    if (run.stride != 1 || run.extent < step) {
+      for (int64_t i = 0; i < run.extent; ++i) {
+        packing::MoveOne(row(i), members, from + i * run.stride);
+      }
+      return;
+    }
+    for (int64_t next = 0; next < run.extent; next += step) {
+      const int64_t i = Min<int64_t>(next, run.extent - step);  // The last quad overlaps.
+      V rows[step.value];
+      if constexpr (!std::is_const_v<S>)
+        For(0, step, [&](int j) JK_LAMBDA { rows[j] = row(i + j); });
+      packing::MoveQuad(rows, members, from + i);
+      if constexpr (std::is_const_v<S>)
+        For(0, step, [&](int j) JK_LAMBDA { row(i + j) = rows[j]; });
+    }
+#endif
+  } else {
+    for (int64_t i = 0; i < run.extent; ++i) {
+      Copy(array + i * run.array_stride, members.at[0] + from + i * run.stride, sizeof(S));
+    }
+  }
+}
+
+// start(lane) is the address of that lane's member.
+template <class S, class Start>
+JK_INLINE void MoveMembers(const Transfer& transfer, Entry<S>* array, Start start) {
+  constexpr Fixed<kBlockWidth<S>> block;
+  const Run inner = transfer.inner;
+  for (int first = 0, width = transfer.width; first < width; first += block) {
+    ForEachInnerRun(transfer, [=](int64_t to, int64_t from) JK_LAMBDA {
+      Members<S, block.value> members;
+      For(0, block, [&](int lane) JK_LAMBDA { members.at[lane] = start(first + lane); });
+      MoveInnerRun(array + first + to, members, from, inner);
+    });
+  }
+}
+
+// For the last group, and for one that crosses the end of the batch's last axis.
+template <class S>
+JK_OUTLINE void MoveScattered(const Transfer& transfer, const Frame& frame,
+                              Transfer::Position position, Entry<S>* array, S* buffer) {
+  int64_t starts[kMostLanes];
+  transfer.LocateLanes(frame, position, starts);
+  MoveMembers<S>(transfer, array,
+                 [&, buffer](int lane) JK_LAMBDA { return buffer + starts[lane]; });
+}
+
+template <class S, bool kAdjacent>
+void Move(const Step& step, const Frame& frame) noexcept {
+  const auto& transfer = static_cast<const Transfer&>(step);
+  auto* const array = reinterpret_cast<Entry<S>*>(transfer.place.In(frame));
+  S* const buffer = static_cast<S*>(frame.buffers[transfer.buffer]);
+  const int64_t stride = transfer.lanes.stride;
+  const Transfer::Position position = transfer.outer_axes.empty()
+                                          ? Transfer::Position{frame.first * stride, frame.first}
+                                          : transfer.Locate(frame.first);
+  if (position.along + transfer.width > transfer.lanes.extent) [[unlikely]] {
+    return MoveScattered(transfer, frame, position, array, buffer);
+  }
+  S* const first = buffer + position.start;
+  PrefetchAfter(first, transfer.prefetch_bytes);
+  if constexpr (kAdjacent) {
+    CopyRows(transfer, array, first);
+  } else {
+    MoveMembers<S>(transfer, array, [=](int lane) JK_LAMBDA { return first + lane * stride; });
+  }
+}
+
+template <class S>
+Step::Function Choose(const Transfer& transfer, Direction direction) {
+  const bool adjacent = transfer.lanes.stride == 1;
+  if (direction == Direction::kRead) return adjacent ? Move<const S, true> : Move<const S, false>;
+  return adjacent ? Move<S, true> : Move<S, false>;
+}
+
+}  // namespace
+
+// Integers travel as floats, which moves and shuffles leave as they are.
+template <>
+Step::Function TransferInLanes<kIsa>(const Transfer& transfer, Direction direction,
+                                     int64_t entry_bytes) {
+  if (entry_bytes == 1) return Choose<uint8_t>(transfer, direction);
+  if (entry_bytes == 2) return Choose<uint16_t>(transfer, direction);
+  return (entry_bytes == 4 ? Choose<float> : Choose<double>)(transfer, direction);
+}
+
+}  // namespace jaxkernels::fused
