@@ -1,12 +1,15 @@
 import concurrent.futures
+import warnings
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax._src.interpreters import mlir
+from jax.experimental import compute_on
 
 import jaxkernels
-from jaxkernels._src import jax_compat, overrides, routing
+from jaxkernels._src import jax_compat, overrides, routing, stock
 from support.process import run_python
 
 A = np.array([[4.0, 1, 0], [1, 3, 1], [0, 1, 2]])
@@ -43,6 +46,93 @@ def test_enable_holds_on_every_thread_and_enabled_on_one():
             assert uses_ours() and not other.submit(uses_ours).result()
         jaxkernels.enable()
         assert other.submit(uses_ours).result()
+
+
+def lowering_tables():
+    by_platform = {name: dict(rules) for name, rules in mlir._platform_specific_lowerings.items()}
+    filled = {name: rules for name, rules in by_platform.items() if rules}
+    return dict(mlir._lowerings), filled, set(mlir._uncacheable_primitives)
+
+
+def test_the_last_to_leave_puts_jax_back_as_it_was():
+    overrides.operations()  # Defines our own primitives.
+    before = lowering_tables()
+    jaxkernels.enable()
+    with jaxkernels.enabled():
+        jaxkernels.disable()
+        assert uses_ours(jax.jit(lambda a: jnp.linalg.cholesky(a)))
+    assert lowering_tables() == before
+    jaxkernels.enable()
+    with pytest.raises(KeyError), jaxkernels.enabled(only="lu"):
+        raise KeyError
+    assert uses_ours(jax.jit(lambda a: jnp.linalg.cholesky(a)))
+    jaxkernels.disable()
+    assert lowering_tables() == before
+
+
+def test_disable_spares_a_rule_that_another_library_registered_meanwhile(monkeypatch):
+    table, primitive = mlir._platform_specific_lowerings["cpu"], jax.lax.linalg.hessenberg_p
+    monkeypatch.setitem(table, primitive, table[primitive])
+    jaxkernels.enable()
+    mlir.register_lowering(primitive, print, "cpu")
+    jaxkernels.disable()
+    assert table[primitive].rule is print
+
+
+def test_enabled_warns_inside_a_function_that_is_being_traced():
+    def factor(a):
+        with jaxkernels.enabled():
+            return jnp.linalg.cholesky(a)
+
+    with pytest.warns(RuntimeWarning, match="Put the block around the call") as caught:
+        assert not uses_ours(jax.jit(factor))
+    assert [warning.filename for warning in caught] == [__file__]
+    with warnings.catch_warnings(action="error"), jaxkernels.enabled():
+        assert uses_ours(jax.jit(factor))
+
+
+def test_a_primitive_that_gains_a_parameter_stays_with_stock(monkeypatch):
+    primitive = jax.lax.linalg.hessenberg_p
+    abstract_eval = primitive.abstract_eval
+    monkeypatch.setattr(primitive, "abstract_eval", lambda a, novelty: abstract_eval(a))
+    entry = mlir._platform_specific_lowerings["cpu"][primitive]
+    rule = type(entry)(lambda ctx, a, novelty: entry.rule(ctx, a), entry.inline)
+    monkeypatch.setitem(mlir._platform_specific_lowerings["cpu"], primitive, rule)
+    reduce = jax.jit(lambda a: primitive.bind(a, novelty=1))
+    a = jax.device_put(A, jax.devices("cpu")[0])
+    expected = reduce(a)
+    with jaxkernels.enabled():
+        np.testing.assert_array_equal(reduce(a)[0], expected[0])
+        (call,) = jaxkernels.explain(reduce, a)
+    assert (call.kernel, call.reason) == (None, "jaxkernels does not know its parameter novelty")
+
+
+def test_every_replacement_declines_a_form_that_it_does_not_know():
+    a = jax.typeof(A)
+    for name in overrides.operations():
+        assert "its parameter novelty" in stock.choose(name, [a], {"novelty": None})
+        assert "this form" in stock.choose(name, [a] * 4, {})
+
+
+def test_compute_on_the_host_runs():
+    def program(a):
+        ours = jaxkernels.linalg.inv(a), jaxkernels.matmul(a, a), jaxkernels.fft.rfft(a).real
+        return *ours, jnp.linalg.cholesky(a), jnp.linalg.eigvalsh(a), jnp.linalg.inv(a), a @ a
+
+    offload = getattr(compute_on, "compute_on2", compute_on.compute_on)
+    on_host = jax.jit(
+        offload(compute_type="device_host", out_memory_spaces=jax.memory.Space.Device)(program)
+    )
+    a = np.stack([A] * 64)
+    inverse, square = np.linalg.inv(a), a @ a
+    expected = inverse, square, np.fft.rfft(a).real, np.linalg.cholesky(a), np.linalg.eigvalsh(a)
+    jaxkernels.enable()
+    for x, y in zip(on_host(a), (*expected, inverse, square), strict=True):
+        np.testing.assert_allclose(x, y, atol=1e-13)
+    # From an accelerator's program, the host's part runs without the CPU client's thread pool.
+    for platforms in ("cuda",), ("tpu",), ("cpu", "cuda"):
+        module = jaxkernels.export.export(on_host, platforms=platforms)(a).mlir_module()
+        assert "custom_call @jaxkernels_" not in module and "@lapack_" in module
 
 
 def test_only_and_exclude():

@@ -1,10 +1,15 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
+from jax.extend.core import Primitive
+from jax.interpreters import mlir
+from jax.sharding import AbstractMesh, AxisType, NamedSharding, PartitionSpec
 
 import jaxkernels
-from jaxkernels._src import registry, routing
+from jaxkernels._src import lowered_calls, registry, routing
 from jaxkernels._src.problem import Problem
+from support.contract import mesh_of, shard
 
 A = jax.ShapeDtypeStruct((10, 3, 3), np.float32)
 
@@ -63,3 +68,84 @@ def test_products_have_a_row_for_each_shape_or_are_only_counted():
         calls = jaxkernels.explain(powers, a)
     assert calls == (("dot_general", (a.shape, a.shape), "float64", "jaxkernels_matmul", None),)
     assert str(calls).endswith(fused)
+
+
+def test_sees_into_another_librarys_primitive():
+    """As lineax's `linear_solve` is, this is opaque until it is lowered."""
+    opaque = Primitive("opaque")
+    opaque.def_abstract_eval(lambda a: a)
+    mlir.register_lowering(opaque, mlir.lower_fun(jnp.linalg.cholesky, multiple_results=False))
+    with jaxkernels.enabled():
+        assert jaxkernels.explain(opaque.bind, A) == (
+            ("cholesky", (A.shape,), "float32", "jaxkernels_potrf", None),
+        )
+
+
+def test_lists_a_call_as_often_as_it_is_made_and_none_that_is_dropped():
+    def twice(a):
+        jaxkernels.linalg.det(a)
+        return jaxkernels.linalg.inv(jaxkernels.linalg.inv(a))
+
+    assert [call.operation for call in jaxkernels.explain(twice, A)] == ["inv", "inv"]
+
+
+@pytest.mark.parametrize("multiply", [jnp.matmul, jaxkernels.matmul])
+@pytest.mark.parametrize("shape", [(64, 6, 6), (8192, 4)])
+def test_agrees_with_the_module_on_an_auto_mesh(multiply, shape):
+    mesh = mesh_of(AxisType.Auto)
+    a, b = np.ones(shape), np.ones((*shape[:-2], shape[-1], shape[-1]))
+    whole = NamedSharding(mesh, PartitionSpec())
+    placed = shard(mesh, a, "batch"), shard(mesh, b)
+    # Here no argument shows that there are several devices.
+    inside = jax.jit(lambda a, b: multiply(jax.lax.with_sharding_constraint(a, whole), b))
+    with jaxkernels.enabled():
+        for fn, operands in (jax.jit(multiply), placed), (inside, (a, b)):
+            served = "@jaxkernels_matmul" in fn.lower(*operands).as_text()
+            assert served == (multiply is jaxkernels.matmul and len(shape) == 3)
+            calls = jaxkernels.explain(fn, *operands)
+            assert [call.kernel for call in calls if call.kernel] == ["jaxkernels_matmul"] * served
+            assert served or "any axis" in str(calls)
+
+
+def test_sees_into_saved_modules(tmp_path):
+    jaxkernels.export.save(jaxkernels.export.export(jaxkernels.linalg.det)(A), tmp_path / "det")
+    assert jaxkernels.explain(jaxkernels.export.load(tmp_path / "det"), A) == (
+        ("det", (A.shape,), "float32", "jaxkernels_det", None),
+    )
+    (call,) = jaxkernels.explain(jax.export.export(jaxkernels.linalg.det)(A).call, A)
+    assert "getrf" in call.operation and not call.kernel and "upgrade" in call.reason
+
+
+def test_names_our_targets_within_a_stock_route():
+    a = jax.device_put(np.eye(3), jax.devices("cpu")[0])
+    with jaxkernels.enabled():
+        calls = jaxkernels.explain(jax.lax.linalg.qr, a, pivoting=True)
+    assert str(calls).endswith("the stock route of qr calls jaxkernels_orgqr")
+
+
+def test_explains_a_call_that_cannot_be_lowered():
+    a = jax.device_put(np.eye(3), jax.devices("cpu")[0])
+    with jaxkernels.enabled():
+        (call,) = jaxkernels.explain(jax.lax.linalg.schur, a, sort_eig_vals=True)
+    assert call.reason == "no kernel for a sorted Schur form"
+
+
+def test_takes_symbolic_sizes_abstract_meshes_and_tracers():
+    def kernels(*arguments, fn=jaxkernels.linalg.det):
+        return [call.kernel for call in jaxkernels.explain(fn, *arguments)]
+
+    def traced(a):
+        assert kernels(a) == kernels(fn=lambda: jaxkernels.linalg.det(a)) == ["jaxkernels_det"]
+
+    symbolic = jax.ShapeDtypeStruct(jax.export.symbolic_shape("batch, 3, 3"), "float32")
+    mesh = AbstractMesh((2,), ("batch",), (AxisType.Explicit,))
+    abstract = A.update(sharding=NamedSharding(mesh, PartitionSpec("batch")))
+    assert kernels(symbolic) == kernels(abstract) == ["jaxkernels_det"]
+    jax.eval_shape(traced, A)
+
+
+def test_the_module_that_it_reads_is_the_real_one():
+    traced = jax.jit(lambda a: jnp.linalg.cholesky(jaxkernels.linalg.inv(a) @ a)).trace(A)
+    with jaxkernels.enabled():
+        module, _ = lowered_calls.lower(traced)
+        assert str(module) == str(traced.lower().compiler_ir())

@@ -1,16 +1,20 @@
 """Everything that we take from JAX's internals. No other module imports `jax._src`."""
 
+import contextlib
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+import functools
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from jax import lax
+from jax import export, lax
 from jax._src import core as _core
 from jax._src import dispatch as _dispatch
 
-# `jax.extend.core` has these too, but importing it would triple the time of `import jaxkernels`.
+# `jax.extend.core` has this too, but importing it would triple the time of `import jaxkernels`.
 Primitive = _core.Primitive
-jaxprs_in_params = _core.jaxprs_in_params
+
+Rule = Callable[..., Any]  # A lowering rule.
 
 
 class InternalsMovedError(Exception):
@@ -24,6 +28,32 @@ def apply_eagerly(primitive: Primitive, *args: Any, **params: Any) -> Any:
 def match_manual_axes(*arrays: Any) -> Sequence[Any]:
     """Under `shard_map`, marks all the arrays as varying over the axes that any of them does."""
     return _core.auto_insert_reshard(*arrays)
+
+
+def is_tracing() -> bool:
+    """Whether a transformation is calling the code at hand. False if JAX will not say."""
+    return not getattr(_core, "trace_state_clean", lambda: True)()
+
+
+def check_for_nans(primitive: Primitive) -> None:
+    """Has `checkify`'s `nan_checks` look at the primitive's results, if JAX still lets us."""
+    with contextlib.suppress(ImportError, AttributeError):
+        from jax._src import checkify
+
+        checkify.error_checks[primitive] = functools.partial(checkify.nan_error_check, primitive)
+
+
+def why_xla_rejects(name: str, handler: Any) -> str | None:
+    """Registers an FFI handler for the CPU at once, whereas JAX would wait for the backend."""
+    try:
+        from jax._src.lib import _jax
+
+        _jax.register_custom_call_target(name, handler, "cpu", 1)
+    except (ImportError, AttributeError, TypeError):
+        return None  # We cannot ask.
+    except RuntimeError as error:
+        return str(error)
+    return None
 
 
 def result_type(name: str) -> Any:
@@ -43,7 +73,7 @@ def stock_primitive(name: str) -> Primitive:
         raise InternalsMovedError(f"cannot find the primitive {name}: {error}") from error
 
 
-def stock_lowering(primitive: Primitive, platform: str) -> Callable[..., Any] | None:
+def stock_lowering(primitive: Primitive, platform: str) -> Rule | None:
     """The rule that now lowers `primitive` on `platform`, if there is one."""
     try:
         from jax._src.interpreters import mlir
@@ -55,30 +85,105 @@ def stock_lowering(primitive: Primitive, platform: str) -> Callable[..., Any] | 
         raise InternalsMovedError(f"cannot read JAX's table of lowerings: {error}") from error
 
 
-def register_uncached(primitive: Primitive, rules: Mapping[str, Callable[..., Any]]) -> None:
-    """Registers rules, by platform, that see the operations which made their operands.
+def _swap(table: dict[Any, Any], key: Any, value: Any, undo: contextlib.ExitStack) -> None:
+    """Sets an entry, or removes it if `value` is None. `undo` spares what others set later."""
+
+    def put(entry: Any) -> None:
+        if entry is None:
+            table.pop(key, None)
+        else:
+            table[key] = entry
+
+    before = table.get(key)
+    put(value)
+    undo.callback(lambda: put(before) if table.get(key) is value else None)
+
+
+def register(primitive: Primitive, rules: Mapping[str, Rule], undo: contextlib.ExitStack) -> None:
+    """Registers rules by platform, until `undo` is closed."""
+    try:
+        from jax._src.interpreters import mlir
+
+        for platform, rule in rules.items():
+            table = mlir._platform_specific_lowerings[platform]
+            # JAX inlines ours, or not, as it did the rule before. Any entry will do for no rule.
+            model = table.get(primitive) or mlir._lowerings.get(primitive)
+            model = model or mlir._lowerings[lax.neg_p]
+            _swap(table, primitive, dataclasses.replace(model, rule=rule), undo)
+    except (ImportError, AttributeError, KeyError, TypeError) as error:
+        raise InternalsMovedError(f"cannot register a lowering: {error}") from error
+
+
+def _by_platform(primitive: Primitive, rules: Mapping[str, Rule], default: Rule | None) -> Rule:
+    """One rule that chooses among several."""
+    from jax._src.interpreters import mlir
+
+    choose = mlir.lower_per_platform
+
+    def rule(ctx: Any, /, *args: Any, **params: Any) -> Any:
+        ctx = ctx.replace(avals_out=list(ctx.avals_out))
+        return choose(ctx, str(primitive), dict(rules), default, _core.no_effects, *args, **params)
+
+    return rule
+
+
+def register_uncached(
+    primitive: Primitive, rules: Mapping[str, Rule], undo: contextlib.ExitStack
+) -> None:
+    """Like `register`, for rules that see the operations which made their operands.
 
     JAX cannot lower an uncached primitive for several platforms at once, so all the primitive's
     rules become one that does the choosing. On InternalsMovedError nothing has changed.
     """
+    try:
+        from jax._src.interpreters import mlir
 
-    def choose(ctx: Any, *args: Any, **params: Any) -> Any:
-        ctx = ctx.replace(avals_out=list(ctx.avals_out))
-        return per_platform(ctx, str(primitive), merged, default, _core.no_effects, *args, **params)
+        tables, uncached = mlir._platform_specific_lowerings, mlir._uncacheable_primitives
+        present = {name: table for name, table in list(tables.items()) if primitive in table}
+        merged = {name: table[primitive].rule for name, table in present.items()} | dict(rules)
+        common = mlir._lowerings[primitive]
+        ours = dataclasses.replace(common, rule=_by_platform(primitive, merged, common.rule))
+    except (ImportError, AttributeError, KeyError, TypeError) as error:
+        raise InternalsMovedError(f"cannot register an uncached lowering: {error}") from error
+    # In this order and its reverse, every step leaves a table that another thread can lower with.
+    _swap(mlir._lowerings, primitive, ours, undo)
+    for table in present.values():
+        _swap(table, primitive, None, undo)
+    if primitive not in uncached:
+        uncached.add(primitive)
+        undo.callback(uncached.discard, primitive)
+
+
+def lower_watching(
+    traced: Any,
+    primitives: Iterable[Primitive],
+    watch: Callable[[Primitive, str, Rule | None], Rule],
+) -> Any:
+    """`traced.lower()`, with `watch(primitive, platform, its rule)` in place of these rules.
+
+    JAX's tables stay as they are, so other threads see nothing of it.
+    """
+
+    def watched(primitive: Primitive, ctx: Any, /, *args: Any, **params: Any) -> Any:
+        platforms = {*ctx.module_context.platforms, "cpu"}  # The last is for `compute_on`.
+        rules = {p: watch(primitive, p, stock_lowering(primitive, p)) for p in platforms}
+        return _by_platform(primitive, rules, None)(ctx, *args, **params)
 
     try:
         from jax._src.interpreters import mlir
 
-        tables, per_platform = mlir._platform_specific_lowerings, mlir.lower_per_platform
-        present = {
-            name: table[primitive].rule for name, table in tables.items() if primitive in table
-        }
-        merged, default = {**present, **rules}, mlir._lowerings[primitive].rule
-        mlir.register_lowering(primitive, choose, cacheable=False)
-    except (ImportError, AttributeError, KeyError, TypeError) as error:
-        raise InternalsMovedError(f"cannot register an uncached lowering: {error}") from error
-    for table in tables.values():
-        table.pop(primitive, None)
+        pairs: Any = tuple((p, functools.partial(watched, p)) for p in primitives)
+        options = {"_private_parameters": mlir.LoweringParameters(override_lowering_rules=pairs)}
+        inspect.signature(traced.lower).bind(**options)
+    except (ImportError, AttributeError, TypeError) as error:
+        raise InternalsMovedError(f"cannot watch a lowering: {error}") from error
+    try:
+        return traced.lower(**options)
+    except (RuntimeError, ValueError) as error:
+        if "lowering_platforms" not in str(error):
+            raise
+    # An abstract mesh names no device.
+    return traced.lower(lowering_platforms=(export.default_export_platform(),), **options)
 
 
 def with_devices(ctx: Any, devices: Sequence[Any]) -> Any:

@@ -35,6 +35,8 @@ class Kernel:
       name: the primitive's, if not the target's.
     """
 
+    shown_operands = slice(None)  # Those that `explain` lists.
+
     def __init__(
         self,
         target: str,
@@ -68,6 +70,7 @@ class Kernel:
         mlir.register_lowering(primitive, mlir.lower_fun(self._run_fallback))
         for platform in registry.LIBRARIES:
             mlir.register_lowering(primitive, functools.partial(self._lower, platform), platform)
+        jax_compat.check_for_nans(primitive)
         KERNELS[primitive] = self
 
     def __call__(self, *operands: Array, **params: Any) -> list[Array]:
@@ -111,11 +114,10 @@ class Kernel:
             return f"no kernel for {avals[0].dtype}"
         return self._why_fallback(platform, self.problem(avals, params))
 
-    def serving(
-        self, platform: str, avals: Sequence[Any], params: Mapping[str, Any]
-    ) -> tuple["Kernel", list[Any]]:
-        """For `explain`: the kernel that would serve a call, and the operands worth showing."""
-        return self, list(avals)
+    def why_stock_in(self, ctx: Any, platform: str, params: Mapping[str, Any]) -> str | None:
+        """Like `why_stock`, for the call that `ctx` is lowering."""
+        reason = self.why_stock(platform, ctx.avals_in, params)
+        return reason or routing.why_no_targets(ctx, platform)
 
     def _why_fallback(self, platform: str, problem: Problem) -> str | None:
         return routing.why_stock(self.target, platform, problem)
@@ -163,9 +165,9 @@ class Kernel:
         return results, [0] * len(results)
 
     def _lower(self, platform: str, ctx: Any, *operands: Any, **params: Any) -> Sequence[Any]:
-        problem = self.problem(ctx.avals_in, params)
-        if routing.forbids_targets(ctx) or self._why_fallback(platform, problem):
+        if self.why_stock_in(ctx, platform, params):
             return mlir.lower_fun(self._run_fallback)(ctx, *operands, **params)
+        problem = self.problem(ctx.avals_in, params)
         workspace = (
             self._cuda_workspace(problem) if platform == "cuda" and self._cuda_workspace else 0
         )

@@ -5,7 +5,7 @@ import functools
 import importlib
 import threading
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import jax
@@ -18,8 +18,10 @@ Names = str | Iterable[str] | None
 # The enabled operations. It is part of JAX's cache keys, so a change takes effect at once.
 ACTIVE = jax.make_user_context(frozenset())
 
-_install_lock = threading.Lock()
-_installed = False
+_lock = threading.RLock()
+# Our hooks are in JAX while `enable()` or a `with` block needs them. Closing this takes them out.
+_installed: contextlib.ExitStack | None = None
+_holders: set[object] = set()
 
 
 def operations() -> frozenset[str]:
@@ -27,67 +29,100 @@ def operations() -> frozenset[str]:
     return frozenset(stock.CHOOSERS)
 
 
+def decide(
+    name: str, platform: str, ctx: Any, params: Mapping[str, Any]
+) -> tuple[stock.Replacement | None, str | None]:
+    """For a call of a stock primitive: what lowers in its place, and why no target serves it."""
+    choice = stock.choose(name, ctx.avals_in, params)
+    if isinstance(choice, str):
+        return None, choice
+    if reason := routing.why_no_targets(ctx, platform):
+        return None, reason
+    reason = choice.why_stock(platform, ctx.avals_in, jax_compat.partition_count(ctx))
+    if name not in ACTIVE.value:
+        return None, reason or "not enabled; see jaxkernels.enable()"
+    guarded = choice.guard_stock and ctx.avals_in[0].dtype.name in choice.kernel.dtypes
+    return choice if guarded or not reason else None, reason
+
+
 def _lower(
     name: str,
     platform: str,
-    stock_rule: Callable[..., Any] | None,
+    stock_rule: jax_compat.Rule | None,
     ctx: Any,
+    /,
     *args: Any,
     **params: Any,
 ) -> Any:
-    # A product that an accelerator's program hands to the host runs outside XLA's CPU client.
-    offloaded = name == "dot_general" and platform not in ctx.module_context.platforms
-    if name in ACTIVE.value and not offloaded and not routing.forbids_targets(ctx):
-        choice = stock.choose(name, ctx.avals_in, params)
-        if isinstance(choice, stock.Replacement):
-            rule = mlir.lower_fun(lambda *xs: choice(*xs))
-            if not choice.why_stock(platform, ctx.avals_in, jax_compat.partition_count(ctx)):
-                if choice.verbatim and (
-                    direct := jax_compat.stock_lowering(choice.kernel.primitive, platform)
-                ):
-                    return direct(ctx, *args, **choice.params)
-                return rule(ctx, *args)
-            if choice.guard_stock and ctx.avals_in[0].dtype.name in choice.kernel.dtypes:
-                with ACTIVE(ACTIVE.value - {name}):  # The fallback calls this very primitive.
-                    return rule(ctx, *args)
-    if stock_rule is None:
-        raise NotImplementedError(f"JAX has no lowering of {name} for {platform}")
-    return stock_rule(ctx, *args, **params)
+    choice, reason = decide(name, platform, ctx, params) if name in ACTIVE.value else (None, None)
+    if choice is None:
+        if stock_rule is None:
+            raise NotImplementedError(f"JAX has no lowering of {name} for {platform}")
+        return stock_rule(ctx, *args, **params)
+    rule = mlir.lower_fun(lambda *xs: choice(*xs))
+    if reason:
+        with ACTIVE(ACTIVE.value - {name}):  # The fallback calls this very primitive.
+            return rule(ctx, *args)
+    if choice.verbatim and (direct := jax_compat.stock_lowering(choice.kernel.primitive, platform)):
+        return direct(ctx, *args, **choice.params)
+    return rule(ctx, *args)
 
 
-def _install() -> bool:
-    """Puts our rule in front of each stock one, once. Returns whether that could be done."""
-    global _installed
-    with _install_lock:
-        if _installed:
-            return True
-        try:
-            # Find everything first, so that a failure changes nothing.
-            primitives = {name: jax_compat.stock_primitive(name) for name in operations()}
-            rules = {
-                name: {
-                    platform: functools.partial(
-                        _lower, name, platform, jax_compat.stock_lowering(primitive, platform)
-                    )
-                    for platform in registry.LIBRARIES
-                }
-                for name, primitive in primitives.items()
-            }
-            # A product looks at the operations that made its operands.
-            jax_compat.register_uncached(primitives.pop("dot_general"), rules["dot_general"])
-        except jax_compat.InternalsMovedError as error:
-            warnings.warn(
-                f"jaxkernels cannot hook into JAX {jax.__version__} ({error}), so JAX's own "
-                "functions are unchanged. Those in jaxkernels.linalg still use our kernels.",
-                RuntimeWarning,
-                stacklevel=4,
+def _install(undo: contextlib.ExitStack) -> None:
+    """Every change that we make to JAX. Each leaves its own undoing on the stack."""
+    for name in operations():
+        primitive = jax_compat.stock_primitive(name)
+        rules = {
+            platform: functools.partial(
+                _lower, name, platform, jax_compat.stock_lowering(primitive, platform)
             )
-            return False
-        for name, primitive in primitives.items():
-            for platform, rule in rules[name].items():
-                mlir.register_lowering(primitive, rule, platform)
-        _installed = True
+            for platform in registry.LIBRARIES
+        }
+        # A product looks at the operations that made its operands.
+        register = jax_compat.register_uncached if name == "dot_general" else jax_compat.register
+        register(primitive, rules, undo)
+
+
+def _hold(holder: object, stacklevel: int) -> bool:
+    """Keeps our hooks in JAX until `_release(holder)`. Returns whether that could be done."""
+    global _installed
+    with _lock:
+        if not _installed:
+            try:
+                with contextlib.ExitStack() as undo:
+                    _install(undo)
+                    _installed = undo.pop_all()
+            except jax_compat.InternalsMovedError as error:
+                warnings.warn(
+                    f"jaxkernels cannot hook into JAX {jax.__version__} ({error}), so JAX's own "
+                    "functions are unchanged. Those in jaxkernels.linalg still use our kernels.",
+                    RuntimeWarning,
+                    stacklevel=stacklevel + 1,
+                )
+                return False
+        _holders.add(holder)
         return True
+
+
+def _release(holder: object) -> None:
+    global _installed
+    with _lock:
+        _holders.discard(holder)
+        if _installed and not _holders:
+            _installed.close()
+            _installed = None
+
+
+@contextlib.contextmanager
+def activated(names: frozenset[str]) -> Iterator[None]:
+    """Sets ACTIVE on this thread, with the hooks in place that give it effect."""
+    holder = object()
+    try:
+        # The warning goes past two generators and their managers, to the caller of `enabled`.
+        with ACTIVE(names if names and _hold(holder, stacklevel=5) else frozenset()):
+            yield
+    finally:
+        _release(holder)
 
 
 def _select(only: Names, exclude: Names) -> frozenset[str]:
@@ -102,8 +137,7 @@ def _select(only: Names, exclude: Names) -> frozenset[str]:
             )
         return given
 
-    chosen = (known if only is None else parse("only", only)) - parse("exclude", exclude or ())
-    return chosen if _install() else frozenset()
+    return (known if only is None else parse("only", only)) - parse("exclude", exclude or ())
 
 
 def enable(*, only: Names = None, exclude: Names = None) -> None:
@@ -115,16 +149,33 @@ def enable(*, only: Names = None, exclude: Names = None) -> None:
 
     Each call replaces the choice made by the last.
     """
-    ACTIVE.set_global(_select(only, exclude))
+    names = _select(only, exclude)
+    with _lock:
+        ACTIVE.set_global(names if _hold(enable, stacklevel=2) else frozenset())
 
 
 def disable() -> None:
-    """Undoes `enable()`. Our own namespaces use our kernels regardless."""
-    ACTIVE.set_global(frozenset())
+    """Undoes `enable()`, leaving JAX as it was. Our own namespaces use our kernels regardless."""
+    with _lock:
+        ACTIVE.set_global(frozenset())
+        _release(enable)
 
 
 @contextlib.contextmanager
 def enabled(*, only: Names = None, exclude: Names = None) -> Iterator[None]:
-    """Like `enable()` within a `with` block, on the calling thread alone."""
-    with ACTIVE(_select(only, exclude)):
+    """Like `enable()` within a `with` block, on the calling thread alone.
+
+    It acts on what JAX compiles within the block, so it belongs around the call of a transformed
+    function, and warns inside one.
+    """
+    names = _select(only, exclude)
+    if names != ACTIVE.value and jax_compat.is_tracing():
+        warnings.warn(
+            "jaxkernels.enabled() is inside a function that JAX is tracing, and has no effect on "
+            "what is compiled after the block ends. Put the block around the call of the "
+            "transformed function, call jaxkernels.enable() first, or use jaxkernels.linalg.",
+            RuntimeWarning,
+            stacklevel=3,
+        )
+    with activated(names):
         yield

@@ -1,5 +1,7 @@
 """Describing which of our kernels stands in for one of JAX's own primitives."""
 
+import functools
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -63,4 +65,17 @@ def choose(name: str, avals: Sequence[Any], params: Mapping[str, Any]) -> Replac
     """The replacement for a call of a stock primitive, or the reason that there is none."""
     if name not in CHOOSERS:
         return "no kernel for this operation"
-    return CHOOSERS[name](*avals, **params)
+    return _why_unfamiliar(name, len(avals), tuple(params)) or CHOOSERS[name](*avals, **params)
+
+
+@functools.cache
+def _why_unfamiliar(name: str, operands: int, params: tuple[str, ...]) -> str | None:
+    """A newer JAX may give a primitive an argument whose meaning we cannot know."""
+    signature = inspect.signature(CHOOSERS[name])
+    if unknown := sorted(set(params) - set(signature.parameters)):
+        return f"jaxkernels does not know its parameter {unknown[0]}"
+    try:
+        signature.bind(*range(operands), **dict.fromkeys(params))
+    except TypeError as error:
+        return f"jaxkernels does not know this form of it ({error})"
+    return None

@@ -32,7 +32,7 @@ def export(
 
 
 def _keeping_targets(enabled: frozenset[str], make: Callable[[], Exported]) -> Exported:
-    with routing.EXPORTING_TARGETS(True), overrides.ACTIVE(enabled):
+    with routing.EXPORTING_TARGETS(True), overrides.activated(enabled):
         exported = make()
     # JAX exports a gradient only when asked for it, by which time these settings have ended.
     return jax_compat.with_vjp(exported, functools.partial(_keeping_targets, enabled, exported.vjp))

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.interpreters import mlir
 
-from jaxkernels._src import custom_call, routing
+from jaxkernels._src import custom_call
 from jaxkernels._src.kernel import Kernel
 from jaxkernels._src.problem import Dim, Problem, is_one
 from jaxkernels._src.signature import Signature
@@ -129,13 +129,18 @@ class UserKernel(Kernel):
             for f in self.signature.results
         ]
 
+    def why_stock_in(self, ctx: Any, platform: str, params: Mapping[str, Any]) -> str | None:
+        if self.has_fallback:
+            return super().why_stock_in(ctx, platform, params)
+        return self.why_stock(platform, ctx.avals_in, params)
+
     def _emit(self, ctx: Any, problem: Problem, operands: Sequence[Any]) -> Sequence[Any]:
         return custom_call.emit(ctx, self.target, self.signature, problem, operands, 0)
 
     def _lower(self, platform: str, ctx: Any, *operands: Any, **params: Any) -> Sequence[Any]:
         problem = self.problem(ctx.avals_in, params)
-        reason = self._why_fallback(platform, problem)
-        if self.has_fallback and (reason or routing.forbids_targets(ctx)):
+        reason = self.why_stock_in(ctx, platform, params)
+        if reason and self.has_fallback:
             return mlir.lower_fun(self._run_fallback)(ctx, *operands, **params)
         if reason:
             raise NotImplementedError(f"{self.name}: {reason}, and it has no fallback")

@@ -112,11 +112,10 @@ def _replace_dot_general(
     precision: Any,
     preferred_element_type: Any,
     out_sharding: Any = None,
-    **others: Any,
+    reduction_order: Any = None,
 ) -> stock.Replacement | str:
-    for name, value in others.items():
-        if value is not None:
-            return f"the call sets {name}"
+    if reduction_order is not None:
+        return "the call sets reduction_order"
     (inner_a, inner_b), (batch_a, batch_b) = dimension_numbers
     pairs = sorted(zip(inner_a, inner_b, strict=True))
     a = _Operand(lhs, tuple(batch_a), tuple(axis for axis, _ in pairs))

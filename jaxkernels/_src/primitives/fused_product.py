@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array, lax
 from jax.interpreters import mlir
 
-from jaxkernels._src import custom_call, jax_compat, registry, routing
+from jaxkernels._src import custom_call, jax_compat, registry
 from jaxkernels._src.kernel import Kernel
 from jaxkernels._src.matmul.arithmetic import Compute, kind, widened
 from jaxkernels._src.matmul.epilogue import NO_EPILOGUE, Activation, Epilogue, Scale, is_constant
@@ -174,6 +174,8 @@ def _unless_matrices_are_sharded(*operands: Array, **params: Any) -> list[Array]
 
 
 class FusedProduct(Kernel):
+    shown_operands = slice(2)
+
     def _why_not_small(
         self, platform: str, avals: Sequence[Any], params: Mapping[str, Any]
     ) -> str | None:
@@ -181,11 +183,6 @@ class FusedProduct(Kernel):
         dtype = widened(avals[0].dtype) if platform == "cpu" else avals[0].dtype
         wide = [aval.update(dtype=dtype) for aval in avals[:2]]
         return small.MATMUL.why_stock(platform, wide, Form.of(params).flags)
-
-    def serving(
-        self, platform: str, avals: Sequence[Any], params: Mapping[str, Any]
-    ) -> tuple[Kernel, list[Any]]:
-        return self if self._why_not_small(platform, avals, params) else small.MATMUL, [*avals[:2]]
 
     def why_stock(
         self, platform: str, avals: Sequence[Any], params: Mapping[str, Any]
@@ -195,15 +192,21 @@ class FusedProduct(Kernel):
             return cublaslt.why_stock(self.target, self.problem(avals, params), avals)
         return reason
 
+    def why_stock_in(self, ctx: Any, platform: str, params: Mapping[str, Any]) -> str | None:
+        reason = super().why_stock_in(ctx, platform, params)
+        if reason or jax_compat.partition_count(ctx) == 1:
+            return reason
+        lone = self.problem(ctx.avals_in, params).batch == 1
+        if lone or self._why_not_small(platform, ctx.avals_in, params):
+            return "XLA can split its own product along any axis, and ours only along the batch"
+        return None
+
     def _lower(self, platform: str, ctx: Any, *operands: Any, **params: Any) -> Sequence[Any]:
         avals = ctx.avals_in
         problem = self.problem(avals, params)
-        is_small = not self._why_not_small(platform, avals, params)
-        # XLA can split its own product along any axis, and a custom call only along the batch.
-        unsplittable = jax_compat.partition_count(ctx) > 1 and (not is_small or problem.batch == 1)
-        if routing.forbids_targets(ctx) or unsplittable or self.why_stock(platform, avals, params):
+        if self.why_stock_in(ctx, platform, params):
             route = _by_stock if platform == "cpu" else _by_stock_on_accelerator
-        elif is_small:
+        elif not self._why_not_small(platform, avals, params):
             route = _by_small_kernel
         elif problem.dtype == np.float32 and params["compute"] in _HALVES:
             route = _by_rounded_operands

@@ -85,6 +85,7 @@ with contextlib.suppress(jax_compat.InternalsMovedError):
             name: functools.partial(MATMUL.lower_through_transposes, name)
             for name in registry.LIBRARIES
         },
+        contextlib.ExitStack(),  # The primitive is ours, so this is for good.
     )
 
 

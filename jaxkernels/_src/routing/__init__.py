@@ -73,6 +73,11 @@ def _why_slower(
     return rules[target](problem)
 
 
-def forbids_targets(ctx: Any) -> bool:
-    """Whether this is a plain `jax.export`, which refuses targets that it does not know."""
-    return jax_compat.is_exporting(ctx) and not EXPORTING_TARGETS.value
+def why_no_targets(ctx: Any, platform: str) -> str | None:
+    """Why the code that a rule for `platform` is lowering may call none of our targets."""
+    if jax_compat.is_exporting(ctx) and not EXPORTING_TARGETS.value:
+        return "plain jax.export refuses targets that it does not know"
+    # What an accelerator's program hands to the host runs outside XLA's CPU client.
+    if set(ctx.platforms or ctx.module_context.platforms) != {platform}:
+        return "compute_on moves it to the host"
+    return None
