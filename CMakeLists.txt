@@ -5,6 +5,7 @@ set(JAXKERNELS_CUDA AUTO CACHE STRING "ON, OFF, or AUTO: build for CUDA if nvcc 
 option(JAXKERNELS_WERROR "Treat compiler warnings as errors" OFF)
 option(JAXKERNELS_CUDA_EMULATOR "Also build the CUDA kernels for the CPU, for tests" OFF)
 set(JAXKERNELS_SKIP_ISAS "" CACHE STRING "Any of baseline;avx2;avx512, left out for a quicker build")
+set(JAXKERNELS_FFI_INCLUDE "" CACHE PATH "A folder with xla/ffi/api, in place of jaxlib 0.8.1's")
 set(JAXKERNELS_PREBUILT "" CACHE PATH
     "An installed jaxkernels/_lib whose kernel libraries are reused in place of building them")
 

@@ -4,7 +4,7 @@ install(DIRECTORY csrc/jaxkernels DESTINATION ${INCLUDE_DESTINATION} COMPONENT p
         FILES_MATCHING PATTERN "*.h")
 
 # Users' kernels need these very headers: an older XLA rejects a handler built on newer ones.
-install(DIRECTORY ${JAXLIB_FOLDER}/include/xla/ffi/api DESTINATION ${INCLUDE_DESTINATION}/xla/ffi
+install(DIRECTORY ${FFI_INCLUDE}/xla/ffi/api DESTINATION ${INCLUDE_DESTINATION}/xla/ffi
         COMPONENT package FILES_MATCHING PATTERN "*.h")
 install(FILES LICENSE DESTINATION ${INCLUDE_DESTINATION}/xla COMPONENT package)  # XLA's is ours.
 

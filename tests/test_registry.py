@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import jaxkernels
-from jaxkernels._src import registry
+from jaxkernels._src import ffi_version, jax_compat, registry
 from support import on_gpu
 from support.process import ROOT, run_python
 
@@ -48,6 +48,19 @@ def test_host_and_cuda_agree_on_the_targets_that_both_have():
         assert cuda.keys() - host.keys() <= {"jaxkernels_cubin", "jaxkernels_fused_matmul"}
         for name in host.keys() & cuda.keys():
             assert cuda[name] == host[name]._replace(platform="CUDA")
+
+
+def test_a_library_that_xla_would_reject_names_both_versions(monkeypatch):
+    path = registry.LIBRARY_FOLDER / "libjaxkernels_host.so"
+    major, minor = ffi_version.of_runtime()
+    monkeypatch.setattr(registry, "register", None)  # Nothing may reach XLA.
+    with monkeypatch.context() as patch:
+        patch.setattr(ffi_version, "of_runtime", lambda: (0, 1))
+        with pytest.raises(ImportError, match=r"version 0\.2 .* has 0\.1.* a newer jax and jaxlib"):
+            registry._load_host()
+    monkeypatch.setattr(jax_compat, "why_xla_rejects", lambda *_: "too old")
+    with pytest.raises(RuntimeError, match=rf"0\.2 .* has {major}\.{minor}.* a newer jaxkernels"):
+        registry.load(path)
 
 
 def test_command_line_report():

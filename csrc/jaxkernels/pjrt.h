@@ -36,6 +36,37 @@ typedef struct {
   PJRT_Error* (*register_handler)(jaxkernels_handler_args_*);
 } jaxkernels_ffi_extension_;
 
+/* How the structs of XLA's FFI begin, in every version. Its header is not C everywhere. */
+typedef struct {
+  size_t struct_size;
+  void* extension;
+  int major, minor;
+} jaxkernels_ffi_version_;
+
+typedef struct {
+  size_t struct_size;
+  jaxkernels_ffi_version_ version;
+} jaxkernels_ffi_metadata_;
+
+typedef struct {
+  size_t struct_size;
+  int type; /* 1 asks for the metadata. */
+  void* next;
+  jaxkernels_ffi_metadata_* metadata;
+} jaxkernels_ffi_question_;
+
+typedef struct {
+  size_t struct_size;
+  void* extension;
+  jaxkernels_ffi_version_ version;
+} jaxkernels_ffi_api_;
+
+typedef struct {
+  size_t struct_size;
+  jaxkernels_ffi_question_* question;
+  const jaxkernels_ffi_api_* api;
+} jaxkernels_ffi_frame_;
+
 /* Returns null, or why the table is unusable, in `reason` or in the library's own words. */
 static inline const char* jaxkernels_fault_(const jaxkernels_library* library, char reason[64]) {
   if (!library) return "it has no table of targets";
@@ -88,9 +119,93 @@ static inline const jaxkernels_ffi_extension_* jaxkernels_find_ffi_(const PJRT_A
   return NULL;
 }
 
+static inline void jaxkernels_destroy_(const PJRT_Api* api, PJRT_Error* failure) {
+  PJRT_Error_Destroy_Args destroy = {PJRT_Error_Destroy_Args_STRUCT_SIZE, NULL, failure};
+  api->PJRT_Error_Destroy(&destroy);
+}
+
+static inline PJRT_Error* jaxkernels_add_handler_(const jaxkernels_ffi_extension_* ffi,
+                                                  const char* name, const char* platform,
+                                                  void* handler) {
+  /* Without padding, so that a plugin with a longer layout refuses it. */
+  jaxkernels_handler_args_ args = {PJRT_STRUCT_SIZE(jaxkernels_handler_args_, traits),
+                                   name,
+                                   strlen(name),
+                                   handler,
+                                   platform,
+                                   strlen(platform),
+                                   0};
+  return ffi->register_handler(&args);
+}
+
+typedef struct {
+  void* handler;
+  int asked, answered;
+  jaxkernels_ffi_version_ of_handler, of_plugin;
+} jaxkernels_versions_;
+
+static inline jaxkernels_versions_* jaxkernels_overheard_(void) {
+  static __thread jaxkernels_versions_ versions;
+  return &versions;
+}
+
+/* Passes XLA's question to a handler, and notes both sides' versions. */
+static inline void* jaxkernels_overhear_(jaxkernels_ffi_frame_* frame) {
+  jaxkernels_versions_* versions = jaxkernels_overheard_();
+  void* (*handler)(jaxkernels_ffi_frame_*);
+  if (!frame->question || frame->question->type != 1 || !versions->handler) return NULL;
+  memcpy(&handler, &versions->handler, sizeof handler);
+  void* failure = handler(frame);
+  versions->asked = 1;
+  versions->answered = !failure;
+  versions->of_plugin = frame->api->version;
+  versions->of_handler = frame->question->metadata->version;
+  return failure;
+}
+
+/* PJRT drops XLA's refusal of a handler, and has no call for XLA's version. But XLA asks each new
+ * handler for its own, so we register a go-between, under a name that nothing calls. */
+static inline jaxkernels_versions_ jaxkernels_find_versions_(const PJRT_Api* api,
+                                                             const jaxkernels_ffi_extension_* ffi,
+                                                             const jaxkernels_target* target) {
+  void* (*overhear)(jaxkernels_ffi_frame_*) = jaxkernels_overhear_;
+  void* go_between;
+  memcpy(&go_between, &overhear, sizeof go_between);
+  jaxkernels_versions_* versions = jaxkernels_overheard_();
+  memset(versions, 0, sizeof *versions);
+  versions->handler = target->handler;
+  PJRT_Error* failure =
+      jaxkernels_add_handler_(ffi, "jaxkernels_probe", target->platform, go_between);
+  if (failure) jaxkernels_destroy_(api, failure);
+  versions->handler = NULL;
+  return *versions;
+}
+
+/* Whether XLA will take the target's handler. If not, `error` says why and what to install. */
+static inline int jaxkernels_versions_agree_(const PJRT_Api* api,
+                                             const jaxkernels_ffi_extension_* ffi,
+                                             const jaxkernels_target* target, char* error,
+                                             size_t error_size) {
+  const jaxkernels_versions_ found = jaxkernels_find_versions_(api, ffi, target);
+  const jaxkernels_ffi_version_ built = found.of_handler, running = found.of_plugin;
+  char version[32] = "an unknown version";
+  if (!found.asked) return 1;
+  if (found.answered) {
+    if (built.major == running.major && built.minor <= running.minor) return 1;
+    snprintf(version, sizeof version, "version %d.%d", built.major, built.minor);
+  }
+  const int too_new = found.answered && built.major < running.major;
+  snprintf(error, error_size,
+           "the plugin is too %s for the handler of %s, which was built on %s of XLA's FFI: the "
+           "plugin has %d.%d. Install %s plugin, or build the library on the plugin's version",
+           too_new ? "new" : "old", target->name, version, running.major, running.minor,
+           too_new ? "an older" : "a newer");
+  return 0;
+}
+
 /* Registers every target of `library` with the plugin whose GetPjrtApi() gave `api`. Call it before
- * compiling. Returns 0, or -1 on failure. Of two targets with one name and platform, XLA keeps the
- * first. */
+ * compiling. Returns 0, or -1 on failure, as for a handler whose FFI version the plugin lacks. Of
+ * two targets with one name and platform, XLA keeps the first. */
 static inline int jaxkernels_register(const PJRT_Api* api, const jaxkernels_library* library,
                                       char* error, size_t error_size) {
   char reason[64];
@@ -117,25 +232,19 @@ static inline int jaxkernels_register(const PJRT_Api* api, const jaxkernels_libr
   }
 
   for (size_t i = 0; i < library->num_targets; ++i) {
+    if (!jaxkernels_versions_agree_(api, ffi, &library->targets[i], error, error_size)) return -1;
+  }
+  for (size_t i = 0; i < library->num_targets; ++i) {
     const jaxkernels_target* target = &library->targets[i];
-    jaxkernels_handler_args_ args = {sizeof args,
-                                     target->name,
-                                     strlen(target->name),
-                                     target->handler,
-                                     target->platform,
-                                     strlen(target->platform),
-                                     0};
-    /* Without padding, so that a plugin with a longer layout refuses it. */
-    args.struct_size = PJRT_STRUCT_SIZE(jaxkernels_handler_args_, traits);
-    PJRT_Error* failure = ffi->register_handler(&args);
+    PJRT_Error* failure =
+        jaxkernels_add_handler_(ffi, target->name, target->platform, target->handler);
     if (!failure) continue;
 
     PJRT_Error_Message_Args message = {PJRT_Error_Message_Args_STRUCT_SIZE, NULL, failure, NULL, 0};
     api->PJRT_Error_Message(&message);
     snprintf(error, error_size, "the plugin refused %s: %.*s", target->name,
              (int)message.message_size, message.message);
-    PJRT_Error_Destroy_Args destroy = {PJRT_Error_Destroy_Args_STRUCT_SIZE, NULL, failure};
-    api->PJRT_Error_Destroy(&destroy);
+    jaxkernels_destroy_(api, failure);
     return -1;
   }
   return 0;

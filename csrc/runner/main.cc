@@ -52,8 +52,8 @@ std::string Advice(const Plugin& plugin, const std::string& message) {
   if (mentions("No FFI handler registered") || mentions("No registered implementation")) {
     for (const auto& [name, library] : plugin.targets()) {
       if (!mentions("handler registered for " + name + " ")) continue;
-      return Join("\nThe plugin is too old for the handler in ", library,
-                  ", and rejected it. Build it on jaxkernels::headers.");
+      return Join("\nThe plugin no longer takes the FFI version that ", library,
+                  " was built on. Install an older plugin, or a newer jaxkernels.");
     }
     return Join("\nThis target is unknown on ", Name(plugin.platform()),
                 ". Pass its kernel library with --library, or if it is one of "

@@ -69,7 +69,7 @@ void Plugin::AddLibrary(const std::string& path) {
       Fail("duplicate target ", target.name, ": both ", first->second, " and ", path, " define it");
     }
   }
-  Register(*library);
+  InContext(path, [&] { Register(*library); });
 }
 
 void Plugin::Register(const jaxkernels_library& library) const {

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 import jax
 
+from jaxkernels._src import ffi_version
+
 try:
     _loader: Any = importlib.import_module("jaxkernels._lib._loader")
 except ModuleNotFoundError as error:
@@ -55,6 +57,11 @@ def register(target: Target, handler: Any) -> None:
 def load(path: Path) -> Library:
     """Registers the targets of one of our own libraries."""
     state, entries = read(path)
+    # They share their headers, so one speaks for all.
+    if entries and (found := ffi_version.mismatch(entries[0][1])):
+        words, newer = found
+        remedy = "a newer jax and jaxlib" if newer else "a newer jaxkernels, or an older jax"
+        raise RuntimeError(f"{words}, which rejects it. Install {remedy}")
     for entry in entries:
         register(*entry)
     return Library(state, {target.name: target for target, _ in entries})

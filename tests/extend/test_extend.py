@@ -232,6 +232,7 @@ def test_wrong_calls_leave_everything_usable():
 FAULTS = [
     ({"ABI": 99}, "ABI version 99, not 1"),
     ({"FFI_MINOR": 999}, "incompatible ABI: it was built on version 0.999 of XLA's FFI"),
+    ({"FFI_MINOR": 0}, r"it was built on version 0.0 of XLA's FFI, and jaxlib \S+ has 0\.\d+"),
     ({"ROW": '"test_matvec","Host","","",""'}, "duplicate name: .*libuser.so has registered it"),
     ({"ROW": '"a_sound_one","Host","","",""'}, "duplicate name: the library registers it twice"),
     ({"ROW": '"lapack_sgetrf_ffi","Host","","",""'}, "duplicate name: .* registered with XLA"),

@@ -179,7 +179,8 @@ def test_bad_libraries(refused, tmp_path):
     refused("duplicate target jaxkernels_det: both .*_host.so and .*det.so", *ours)
     refused("duplicate target user_double: .*a.so and .*b.so", *library("a.so"), *library("b.so"))
     too_new = library("new.so", FFI_MINOR=99)
-    refused("too old for the handler in .*new.so", *too_new, module=calling("user_double"))
+    versions = r"user_double, which was built on version 0\.99 .* has 0\.\d+\. Install a newer"
+    refused(f"new.so: .*too old for the handler of {versions}", *too_new)
 
 
 def test_bad_usage(refused):

@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 
 from jaxlib import xla_client
 
-from jaxkernels._src import registry
-from jaxkernels._src.extend import ffi_version
+from jaxkernels._src import ffi_version, registry
 from jaxkernels._src.registry import PLATFORMS, Target
 from jaxkernels._src.signature import Signature, is_dtype_name, parse_attributes
 
@@ -125,11 +124,8 @@ def _check_declarations(target: Target, others: list[Target]) -> None:
 
 
 def _check_version(handler: Any) -> None:
-    built, running = ffi_version.of_handler(handler), ffi_version.of_runtime()
-    if built is None or built[0] != running[0] or built > running:
-        version = "an unknown version" if built is None else f"version {built[0]}.{built[1]}"
+    if found := ffi_version.mismatch(handler):
         raise ValueError(
-            f"incompatible ABI: it was built on {version} of XLA's FFI, and this jaxlib has "
-            f"{running[0]}.{running[1]}. Build it on the headers in "
+            f"incompatible ABI: {found[0]}. Build it on the headers in "
             f"{registry.LIBRARY_FOLDER / 'include'}"
         )

@@ -13,6 +13,9 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import jaxlib
+
+from jaxkernels._src import jax_compat
 
 _METADATA_EXTENSION = 1
 _Callback = ctypes.CFUNCTYPE(c_void_p, c_void_p)
@@ -65,6 +68,22 @@ def of_runtime() -> tuple[int, int]:
     header = Path(jax.ffi.include_dir(), "xla/ffi/api/c_api.h").read_text(encoding="utf-8")
     numbers = dict(re.findall(r"#define XLA_FFI_API_(MAJOR|MINOR) (\d+)", header))
     return int(numbers["MAJOR"]), int(numbers["MINOR"])
+
+
+def mismatch(handler: Any) -> tuple[str, bool] | None:
+    """If XLA would reject the handler: both versions in words, and whether it is the newer."""
+    built, running = of_handler(handler), of_runtime()
+    newer = built is None or built > running
+    # Only XLA knows how old a version it still takes. The name is one that nothing calls.
+    name = f"jaxkernels_probe_{address(handler):x}"
+    if not newer and not jax_compat.why_xla_rejects(name, handler):
+        return None
+    version = "an unknown version" if built is None else f"version {built[0]}.{built[1]}"
+    words = (
+        f"it was built on {version} of XLA's FFI, and jaxlib {jaxlib.__version__} has "
+        f"{running[0]}.{running[1]}"
+    )
+    return words, newer
 
 
 def address(capsule: Any) -> int:
