@@ -59,6 +59,14 @@ def inexact(function: str, **arguments: Any) -> tuple[Precision, list[Array]]:
     return promote(function, **arrays)
 
 
+def symmetric(function: str, x: Any, symmetrize: bool) -> tuple[Precision, list[Array]]:
+    """Like `inexact`, except that symmetrising makes floats of integers, as it does in JAX."""
+    x = as_array(function, "x", x)
+    if not symmetrize:
+        return inexact(function, x=x)
+    return promote(function, x=x.astype(float) if x.dtype == bool else x)
+
+
 def check_matrix(function: str, name: str, a: Array) -> None:
     if a.ndim < 2:
         raise ValueError(f"{function}: {name} must have shape (..., m, n), got {a.shape}")

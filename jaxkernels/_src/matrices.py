@@ -1,7 +1,10 @@
 """Small operations on stacks of matrices. They suit strict promotion and Explicit meshes."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 STATUS_NON_FINITE = -1
@@ -106,7 +109,18 @@ def with_input_status(status: Array, finite: Array) -> Array:
     return jnp.where(finite, status, jnp.int32(STATUS_NON_FINITE))
 
 
+def zero_or(good: Array, special: float, dtype: Any) -> Array:
+    """Real zeros, but `special` where `good` is false.
+
+    It is chosen as bits, so `debug_nans` and `debug_infs` meet no such constant while all is good.
+    """
+    real = jnp.finfo(dtype).dtype
+    bits = np.asarray(special, real).view(f"uint{8 * real.itemsize}")
+    return lax.bitcast_convert_type(jnp.where(good, np.zeros_like(bits), bits), real)
+
+
 def nan_unless(good: Array, x: Array) -> Array:
     """Fills with NaN the members of `x` for which `good`, of the batch's shape, is false."""
-    nan = complex(jnp.nan, jnp.nan) if jnp.iscomplexobj(x) else jnp.nan
-    return jnp.where(lax.expand_dims(good, range(good.ndim, x.ndim)), x, jnp.asarray(nan, x.dtype))
+    good = lax.expand_dims(good, range(good.ndim, x.ndim))
+    nan = zero_or(good, np.nan, x.dtype)
+    return jnp.where(good, x, lax.complex(nan, nan) if jnp.iscomplexobj(x) else nan)

@@ -304,7 +304,7 @@ def test_empty_matrices_on_the_stock_route(shape):
         (lambda: scipy_linalg.eigh(SQUARE, TALL), ValueError, "eigh: b must have shape"),
         (lambda: scipy_linalg.eigh(SQUARE, type=4), ValueError, "eigh: type must be"),
         (lambda: scipy_linalg.eigh(SQUARE, eigvals=(0, 1)), NotImplementedError, "eigvals"),
-        (lambda: lax_linalg.eigh(WHOLE), TypeError, "eigh: x must be real or complex"),
+        (lambda: lax_linalg.eigh(WHOLE, symmetrize_input=False), TypeError, "x must be real or"),
         (lambda: lax_linalg.eigh(SQUARE, subset_by_index=(2, 4)), ValueError, "end <= 3"),
         (lambda: lax_linalg.eigh(SQUARE, subset_by_index=(2,)), TypeError, "pair of integers"),
         (lambda: linalg.svd(B, subset_by_index=(0, 1)), ValueError, "full_matrices=False"),

@@ -41,6 +41,27 @@ def solver():
     return export.export(jax.jit(linalg.solve))(symbolic(A), symbolic(B))
 
 
+@pytest.mark.parametrize("axis_type", [AxisType.Auto, AxisType.Explicit])
+def test_a_loaded_module_in_shard_map(tmp_path, axis_type):
+    a = np.arange(1.0, 5)[:, None, None] * np.eye(2)
+    fn = jax.jit(lambda a, b: (linalg.det(a @ b), np.int32(1)))
+    export.save(export.export(fn, platforms=["cpu"])(a[:1], a[:1]), tmp_path / "module")
+    loaded = export.load(tmp_path / "module")
+    mesh = jax.make_mesh((4,), ("batch",), (axis_type,), devices=jax.devices("cpu"))
+    specs = {True: PartitionSpec("batch"), False: PartitionSpec()}
+
+    # det(k I) is k^2, and a replicated operand is I.
+    for mix, expected in ((1, 0), 30), ((0, 1), 30), ((1, 1), 354), ((0, 0), 4):
+        in_specs = specs[False], *(specs[sharded] for sharded in mix)
+        weighted = jax.shard_map(
+            lambda w, a, b: w * loaded(a, b)[0], in_specs=in_specs, out_specs=specs[True]
+        )
+        with jax.set_mesh(mesh):
+            operands = [jax.device_put(a if sharded else a[:1], specs[sharded]) for sharded in mix]
+            total = jax.jit(jax.grad(lambda *xs, f=weighted: f(*xs).sum()))
+            assert total(1.0, *operands) == expected
+
+
 ANOTHER_PROCESS = """
 import sys, jax, numpy as np, jaxkernels
 jax.config.update("jax_enable_x64", True)
@@ -133,6 +154,18 @@ def test_targets_that_the_runner_lacks_are_refused_by_name(tmp_path):
     with pytest.raises(ValueError, match=r"lapack_dpotrf_ffi.*enabled\(\)"):
         saved(export.export(jax.jit(jnp.linalg.cholesky), platforms=["cpu"])(A), tmp_path)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
+
+
+@needs_flatbuffers
+def test_the_advice_for_a_tridiagonal_solve_works(tmp_path):
+    operands = np.array([0.0, 1, 1]), np.full(3, 4.0), np.array([1.0, 1, 0]), B[0]
+    solve = jax.jit(jax.lax.linalg.tridiagonal_solve)
+    with jaxkernels.enabled():
+        exported = export.export(solve, platforms=["cpu"])(*operands)
+    with pytest.raises(ValueError, match=r"No kernel of ours .* upgrade\(exported.serialize\(\)"):
+        saved(exported, tmp_path)
+    x = in_jax(export.upgrade(exported.serialize(), platform="cpu"), *operands)
+    assert_same(x, [np.linalg.solve([[4, 1, 0], [1, 4, 1], [0, 1, 4]], B[0])])
 
 
 def test_a_users_targets_are_allowed(tmp_path, monkeypatch):

@@ -1,6 +1,7 @@
 """Checks of the contract that every operation meets. A family's tests supply the cases."""
 
 import dataclasses
+import itertools
 import re
 import types
 from collections.abc import Callable
@@ -75,6 +76,58 @@ def run_without_collectives(fn, *operands):
     compiled = jax.jit(fn).lower(*operands).compile()
     assert not COLLECTIVES.search(compiled.as_text())
     return compiled(*operands)
+
+
+def with_gradients(fn):
+    """Gives the results of `fn`, and the gradients of its `loss` by the inexact operands."""
+
+    def program(*xs):
+        moving = tuple(i for i, x in enumerate(xs) if jnp.issubdtype(x.dtype, jnp.inexact))
+        results, pull_back = jax.vjp(
+            lambda *ys: fn(*(ys[moving.index(i)] if i in moving else x for i, x in enumerate(xs))),
+            *(xs[i] for i in moving),
+        )
+        weights = jax.grad(lambda r: 0.0 + loss(lambda: r)(), allow_int=True)(results)
+        return results, pull_back(weights)
+
+    return program
+
+
+def check_mixes_in_shard_map(case, differentiable=True, run=False):
+    """Each operand is sharded, or its first member is replicated, in every mix.
+
+    Each is traced with its gradients, whose sums over devices follow from the types. If `run`, the
+    mix that replicates only the first operand is also compared with the same call on one device.
+    """
+    operands, mesh = case.make((4,)), mesh_of(AxisType.Auto)
+    batch, whole = PartitionSpec("batch"), PartitionSpec()
+    extended = with_gradients if differentiable else lambda fn: fn
+
+    def in_shard_map(mix):
+        def local(*xs):
+            results = case.ours(*xs)
+            varying = [
+                bool(jax.typeof(x).manual_axis_type.varying) for x in jax.tree.leaves(results)
+            ]
+            assert any(varying) == any(mix), mix
+            return results
+
+        def fn(*xs):
+            specs = tuple(batch if sharded else whole for sharded in mix)
+            xs = (x if sharded else x[:1] for x, sharded in zip(xs, mix, strict=True))
+            return jax.shard_map(local, mesh=mesh, in_specs=specs, out_specs=batch)(*xs)
+
+        return fn
+
+    def on_one_device(first, *rest):
+        return case.ours(jnp.broadcast_to(first[:1], first.shape), *rest)
+
+    for mix in itertools.product([True, False], repeat=len(operands)):
+        fn = in_shard_map(mix)
+        traced = jax.jit(extended(fn) if any(mix) else fn).trace(*operands)
+        if run and len(mix) > 1 and not mix[0] and all(mix[1:]):
+            expected = jax.jit(extended(on_one_device))(*operands)
+            assert_trees_close(traced.lower().compile()(*operands), expected, 1e-10)
 
 
 class Contract:
@@ -154,6 +207,9 @@ class Contract:
             actual = run_without_collectives(fn, *(shard(mesh, x, "batch") for x in operands))
         assert all(x.sharding.shard_shape(x.shape)[0] == 2 for x in jax.tree.leaves(actual))
         assert_trees_close(actual, jax.jit(program)(*operands), 1e-11)
+
+    def test_every_mix_in_shard_map(self, case):
+        check_mixes_in_shard_map(case)
 
     @pytest.mark.parametrize("keeps_targets", [True, False])
     def test_export_with_a_symbolic_batch(self, case, keeps_targets):

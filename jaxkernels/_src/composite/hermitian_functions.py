@@ -18,6 +18,7 @@ from jaxkernels._src.matrices import adjoint, diagonal_offsets, hermitian_part, 
 from jaxkernels._src.primitives.eigh import SYEVD
 from jaxkernels._src.tangents import divided_differences
 from jaxkernels._src.tangents.divided_differences import Samples
+from jaxkernels._src.tangents.linear_maps import varying_alike
 
 
 def _into_basis(v: Array, x: Array) -> Array:
@@ -119,4 +120,4 @@ def apply(a: Array, func: Callable[[Array], Any]) -> Array:
     (values, slopes), (_, curvatures) = jax.jvp(
         lambda w: jax.jvp(value, (w,), (ones,)), (w,), (ones,)
     )
-    return _compiled_assemble(a, w, v, Samples(values, slopes, curvatures))
+    return _compiled_assemble(*varying_alike(a, w, v, Samples(values, slopes, curvatures)))

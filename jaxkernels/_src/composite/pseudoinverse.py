@@ -9,9 +9,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxkernels._src import matrices
 from jaxkernels._src.matrices import adjoint, keep, matmul
 from jaxkernels._src.scaling import magnitude, over, times
-from jaxkernels._src.tangents.linear_maps import solve_self_adjoint
+from jaxkernels._src.tangents.linear_maps import solve_self_adjoint, varying_alike
 
 
 class Truncation(NamedTuple):
@@ -25,7 +26,8 @@ class Truncation(NamedTuple):
 
 def truncate(u: Array, s: Array, vh: Array, inverted: Array) -> Truncation:
     u, s, vh = lax.stop_gradient((u, s, vh))
-    return Truncation(u, vh, jnp.where(inverted, s, jnp.inf), keep(~inverted, s))
+    divisors = jnp.where(inverted, s, matrices.zero_or(inverted, jnp.inf, s.dtype))
+    return Truncation(u, vh, divisors, keep(~inverted, s))
 
 
 @jax.custom_jvp
@@ -49,6 +51,7 @@ def _with_dropped_values(a: Array, p: Array, svd: Truncation, tangent: Array) ->
 
     With E = A - A P A, the true tangent Z solves Z - P Z^H E^H - E^H Z^H P = `tangent`.
     """
+    a, p, svd, tangent = varying_alike(a, p, svd, tangent)
 
     def operator(z: Array) -> Array:
         eh, zh = adjoint(a - matmul(a, matmul(p, a))), adjoint(z)

@@ -19,6 +19,7 @@ from jaxkernels._src.primitives.schur import GEES
 from jaxkernels._src.primitives.solve import INV
 from jaxkernels._src.primitives.triangular_functions import TRLOG, TRSQRT, TRSYL
 from jaxkernels._src.scaling import magnitude, over, times
+from jaxkernels._src.tangents.linear_maps import varying_alike
 
 
 class Schur(NamedTuple):
@@ -45,7 +46,7 @@ def _split_blocks(t: Array, z: Array) -> Schur:
     a, b, c = (keep(offsets == k, x).sum(-1) for k, x in ((0, t), (1, t), (1, t.mT)))
     first = jnp.abs(c) > 2 * float(jnp.finfo(t.dtype).eps) * jnp.abs(a)
     second = jnp.roll(first, 1, -1)
-    total = jnp.abs(b) / 2 + jnp.abs(c) / 2
+    total = jnp.where(first, jnp.abs(b) / 2 + jnp.abs(c) / 2, 1)
     p = jnp.where(first, jnp.sqrt(jnp.abs(b) / 2) / jnp.sqrt(total), 1)
     q = keep(first, jnp.copysign(jnp.sqrt(jnp.abs(c) / 2) / jnp.sqrt(total), b))
     p, q = (jnp.where(second, jnp.roll(x, 1, -1), x)[..., None, :] for x in (p, q))
@@ -93,7 +94,7 @@ def sylvester(a: Array, b: Array, c: Array, tol: Any) -> Array:
     apart = ~(jnp.abs(sums) < jnp.asarray(tol).astype(sums.real.dtype)).any((-2, -1))
     # As a factor, the NaN reaches derivatives too, and gives c the whole batch shape.
     factor = nan_unless(apart, jnp.ones_like(sums.real))
-    return _solve_sylvester(a, b, times(c, factor), left, right)
+    return _solve_sylvester(*varying_alike(a, b, times(c, factor), left, right))
 
 
 def _is_singular(a: Array) -> Array:
@@ -131,7 +132,9 @@ def square_root(a: Array) -> Array:
     # Rounding splits a defective zero eigenvalue, and leaves a matrix with a huge root.
     growth = magnitude(r) / jnp.sqrt(magnitude(t))
     huge = growth[..., 0, 0] > float(jnp.finfo(a.dtype).eps) ** (-1 / 6)
-    return _root(a, Schur(nan_unless(~(huge & _is_singular(a)), r), z))
+    # The others are not inverted, as a singular one would alarm `checkify` and `debug_infs`.
+    suspects = jnp.where(huge[..., None, None], a, matrices.identity_like(a))
+    return _root(a, Schur(nan_unless(~_is_singular(suspects), r), z))
 
 
 @jax.custom_jvp

@@ -10,6 +10,7 @@ import jax
 from jax import Array
 from jax.extend.core import Primitive
 from jax.interpreters import mlir
+from jax.sharding import PartitionSpec
 from jax.typing import ArrayLike
 from jaxlib.mlir.dialects import func
 
@@ -56,7 +57,19 @@ class _Saved:
 
 def _abstract_eval(*avals: Any, saved: _Saved) -> list[Any]:
     saved.check(avals)
-    return [jax.core.ShapedArray(spec.shape, spec.dtype) for spec in saved.outputs]
+    # Updating an operand's type keeps the axes over which it varies under `shard_map`.
+    model = next((aval for aval in avals if aval.sharding.mesh.manual_axes), None)
+    if model is None:
+        return [jax.core.ShapedArray(spec.shape, spec.dtype) for spec in saved.outputs]
+    return [
+        model.update(
+            shape=spec.shape,
+            dtype=spec.dtype,
+            weak_type=False,
+            sharding=model.sharding.update(spec=PartitionSpec(*[None] * spec.ndim)),
+        )
+        for spec in saved.outputs
+    ]
 
 
 def _lower(ctx: Any, *operands: Any, saved: _Saved) -> Sequence[Any]:
@@ -71,6 +84,7 @@ _call_p.multiple_results = True
 _call_p.def_impl(functools.partial(jax_compat.apply_eagerly, _call_p))
 _call_p.def_abstract_eval(_abstract_eval)
 mlir.register_lowering(_call_p, _lower)
+jax_compat.check_for_nans(_call_p)
 
 
 def load(path: str | os.PathLike[str]) -> Callable[..., Any]:
@@ -89,7 +103,7 @@ def load(path: str | os.PathLike[str]) -> Callable[..., Any]:
 
     @jax.jit
     def saved_module(*arrays: ArrayLike) -> Array | tuple[Array, ...]:
-        results = _call_p.bind(*arrays, saved=saved)
+        results = _call_p.bind(*jax_compat.match_manual_axes(*arrays), saved=saved)
         return results[0] if len(results) == 1 else tuple(results)
 
     return saved_module

@@ -9,7 +9,7 @@ from jax import Array
 from jax.lax.linalg import EighImplementation, SvdAlgorithm
 from jax.typing import ArrayLike
 
-from jaxkernels._src.arguments import check_batches, check_matrix, check_square, inexact
+from jaxkernels._src.arguments import check_batches, check_matrix, check_square, inexact, symmetric
 from jaxkernels._src.primitives.eigh import SYEVD, stock_syevd
 from jaxkernels._src.primitives.qr import QR
 from jaxkernels._src.primitives.reflectors import ORGQR, ORMQR
@@ -122,7 +122,7 @@ def eigh(
 
     The eigenvalues always ascend. Naming an `implementation` selects JAX's own.
     """
-    precision, (x,) = inexact("eigh", x=x)
+    precision, (x,) = symmetric("eigh", x, symmetrize_input)
     check_square("eigh", "x", x)
     chosen = subset_slice("eigh", subset_by_index, x.shape[-1])
     decompose: Any = SYEVD

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxkernels._src.arguments import check_batches, check_matrix, check_square, inexact
+from jaxkernels._src.arguments import check_batches, check_matrix, check_square, inexact, symmetric
 from jaxkernels._src.primitives.cholesky import POTRF
 from jaxkernels._src.primitives.lu import GETRF, permutation
 from jaxkernels._src.primitives.triangular import trsm
@@ -16,7 +16,7 @@ from jaxkernels._src.primitives.triangular import trsm
 @functools.partial(jax.jit, static_argnames="symmetrize_input")
 def cholesky(x: Array, *, symmetrize_input: bool = True) -> Array:
     """The lower Cholesky factor of each matrix, as `jax.lax.linalg.cholesky`."""
-    precision, (x,) = inexact("cholesky", x=x)
+    precision, (x,) = symmetric("cholesky", x, symmetrize_input)
     check_square("cholesky", "x", x)
     return precision.narrow(POTRF(x, lower=True, symmetrize=symmetrize_input)[0])
 

@@ -2,47 +2,58 @@
 
 import functools
 import math
-from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from jaxkernels._src import scaling
-from jaxkernels._src.arguments import check_matrix, check_square, promote
+from jaxkernels._src.arguments import as_array, check_matrix, check_square, promote
+from jaxkernels._src.matrices import zero_or
 from jaxkernels._src.numpy.decompositions import svdvals
 from jaxkernels._src.numpy.factorizations import inv
+from jaxkernels._src.primitives.euclidean import euclidean_norm
 
 Axes = int | tuple[int, ...] | None
 Order = int | str | float | None
 
 
-def _scaled(norm: Callable[[Array], Array], x: Array, power: float, axis: Axes) -> Array:
-    """`norm(x)` for a norm that sums |x|^power along `axis`."""
+def _euclidean(x: Array, axis: Axes, keepdims: bool) -> Array:
+    axes = normalize_axis_tuple(tuple(range(x.ndim)) if axis is None else axis, x.ndim)
+    result = euclidean_norm(x, tuple(sorted(axes)))
+    return lax.expand_dims(result, axes) if keepdims else result
+
+
+def _of_vectors(x: Array, order: Order, axis: Axes, keepdims: bool) -> Array:
+    if order in (None, 2):
+        return _euclidean(x, axis, keepdims)
+    stock: Any = functools.partial(jnp.linalg.vector_norm, axis=axis, keepdims=keepdims, ord=order)
+    # Powers between -1 and 1 stay in range, and scaling would flush terms that count.
+    if order is None or isinstance(order, str) or -1 < order <= 1 or math.isinf(order):
+        return stock(x)
     sizes = jnp.abs(lax.stop_gradient(x))
-    if power > 0:
+    limits = jnp.finfo(sizes.dtype)
+    if order > 0:
         scale = sizes.max(axis, keepdims=True, initial=0)
     else:
-        scale = sizes.min(axis, keepdims=True, initial=jnp.inf)
-    limits = jnp.finfo(sizes.dtype)
-    scale = jnp.clip(jnp.nan_to_num(scale, nan=1), limits.tiny, 1 / limits.tiny)
-    if power == 2:
-        scale = scaling.power_of_two_below(scale)
-    result = norm(scaling.times(x, 1 / scale))
+        scale = sizes.min(axis, keepdims=True, initial=limits.max)
+    scale = jnp.clip(scale, limits.tiny, limits.max)
+    result = stock(scaling.over(x, scale))
     return result * scale.reshape(result.shape)
-
-
-def _sums_powers(order: Order) -> bool:
-    return not isinstance(order, str) and order not in (0, 1, math.inf, -math.inf)
 
 
 @functools.partial(jax.jit, static_argnames=("axis", "keepdims", "ord"))
 def _vector_norm(x: ArrayLike, axis: Axes, keepdims: bool, ord: Any) -> Array:
+    x = as_array("vector_norm", "x", x)
+    if not jnp.issubdtype(x.dtype, jnp.inexact):
+        if ord in (1, math.inf, -math.inf):  # These are whole numbers, as in JAX.
+            return jnp.linalg.vector_norm(x, axis=axis, keepdims=keepdims, ord=ord)
+        x = x.astype(float)
     precision, (x,) = promote("vector_norm", x=x)
-    stock = functools.partial(jnp.linalg.vector_norm, axis=axis, keepdims=keepdims, ord=ord)
-    return precision.narrow(_scaled(stock, x, ord or 2, axis) if _sums_powers(ord) else stock(x))
+    return precision.narrow(_of_vectors(x, ord, axis, keepdims))
 
 
 def vector_norm(
@@ -62,16 +73,15 @@ def _singular_value_norm(x: Array, order: Order, axes: tuple[int, ...], keepdims
 def norm(x: ArrayLike, ord: Order = None, axis: Axes = None, keepdims: bool = False) -> Array:
     """A vector or matrix norm, as `jax.numpy.linalg.norm`."""
     precision, (x,) = promote("norm", x=x)
-    stock = functools.partial(jnp.linalg.norm, ord=ord, axis=axis, keepdims=keepdims)
     rank = x.ndim if axis is None else len(axis) if isinstance(axis, tuple) else 1
-    if ord is None or ord in ("f", "fro"):
-        return precision.narrow(_scaled(stock, x, 2, axis))
-    if rank == 1 and _sums_powers(ord):
-        return precision.narrow(_scaled(stock, x, float(ord), axis))
+    if (ord is None and axis is None) or (rank == 2 and ord in (None, "f", "fro")):
+        return precision.narrow(_euclidean(x, axis, keepdims))
+    if rank == 1:
+        return precision.narrow(_of_vectors(x, ord, axis, keepdims))
     if rank == 2 and ord in ("nuc", 2, -2):
         axes = axis if isinstance(axis, tuple) else (0, 1)
         return precision.narrow(_singular_value_norm(x, ord, axes, keepdims))
-    return precision.narrow(stock(x))
+    return precision.narrow(jnp.linalg.norm(x, ord, axis, keepdims))
 
 
 def matrix_norm(x: ArrayLike, /, *, keepdims: bool = False, ord: str | int = "fro") -> Array:
@@ -94,4 +104,4 @@ def cond(x: ArrayLike, p: Any = None) -> Array:
         check_square("cond", "x", x)
         ratio = matrix_norm(x, ord=p) * matrix_norm(inv(x), ord=p)
     singular = jnp.isnan(ratio) & ~jnp.isnan(x).any((-2, -1))
-    return precision.narrow(jnp.where(singular, jnp.inf, ratio))
+    return precision.narrow(jnp.where(singular, zero_or(~singular, math.inf, ratio.dtype), ratio))

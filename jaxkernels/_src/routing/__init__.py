@@ -20,6 +20,11 @@ EXPORTING_TARGETS = jax.make_user_context(False)
 # A solve with more right-hand sides than this, and than rows, is split into two calls.
 MOST_FUSED_COLUMNS = 32
 
+# On a CPU, a Euclidean norm of this few entries is written out term by term. A longer one first
+# tries without scaling, if the array is large enough to pay for the branch. Measured on a Zen 3.
+MOST_UNROLLED_TERMS = 16
+FEWEST_ENTRIES_TO_BRANCH = 4096
+
 
 # Calls within CUDA_LIMITS that stock serves faster.
 CUDA_SLOWER: dict[str, Callable[[Problem], str | None]] = {

@@ -24,6 +24,7 @@ from jaxkernels._src.numpy import factorizations as numpy_linalg
 from jaxkernels._src.primitives.cholesky import POTRF, POTRS, potrs_transposed
 from jaxkernels._src.primitives.lu import GETRF, getrs, permutation
 from jaxkernels._src.primitives.triangular import trsm
+from jaxkernels._src.tangents.linear_maps import varying_alike
 
 _TRANSPOSE_AND_CONJUGATE: dict[int | str, tuple[bool, bool]] = {
     0: (False, False),
@@ -163,9 +164,10 @@ def _solve_positive(a: ArrayLike, b: ArrayLike, lower: bool) -> Array:
         factor, _ = POTRF(lax.stop_gradient(a), lower=lower, symmetrize=False)
         columns = lax.expand_dims(columns, range(a.ndim - columns.ndim))
         a = lax.expand_dims(a, range(columns.ndim - a.ndim))
+        a, factor, columns = varying_alike(a, factor, columns)
         return lax.custom_linear_solve(
             functools.partial(matrices.matmul, a),
-            columns + jnp.zeros_like(a[..., :1]),  # Broadcast, and sharded like the result.
+            columns + jnp.zeros_like(a.sum(-1, keepdims=True)),  # Shaped and sharded as x is.
             solve=lambda _, x: POTRS(factor, x, lower=lower)[0],
             transpose_solve=lambda _, x: potrs_transposed(factor, x, lower=lower),
         )

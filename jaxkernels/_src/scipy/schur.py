@@ -81,7 +81,7 @@ def _block_eigenvectors(t: Array) -> tuple[Array, Array, Array]:
     # For real eigenvalues, the sign that avoids cancellation.
     sign = jnp.where(jnp.abs(root.imag) > jnp.abs(root.real), root.imag, (p.conj() * root).real)
     top = times(p + jnp.where(sign < 0, -root, root), size)
-    length = jnp.hypot(jnp.abs(top), jnp.abs(below))
+    length = jnp.abs(lax.complex(jnp.abs(top), jnp.abs(below)))
     return starts, over(top, length), over(below, length)
 
 

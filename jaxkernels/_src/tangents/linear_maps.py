@@ -1,13 +1,21 @@
 """Solves whose derivatives come from the equation, not from the way that it is solved."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 
+from jaxkernels._src import jax_compat
+
 Tree = TypeVar("Tree")
+
+
+def varying_alike(*trees: Any) -> Any:
+    """For all that a linear solve takes or closes over: under `shard_map`, JAX needs it so."""
+    leaves, structure = jax.tree.flatten(trees)
+    return structure.unflatten(jax_compat.match_manual_axes(*leaves))
 
 
 def solve_self_adjoint(

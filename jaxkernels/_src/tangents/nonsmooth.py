@@ -12,7 +12,7 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
 from jaxkernels._src import jax_compat
-from jaxkernels._src.matrices import diagonal_offsets, indices, keep
+from jaxkernels._src.matrices import diagonal_offsets, indices, keep, zero_or
 from jaxkernels._src.scaling import times
 
 # Values that differ by at most this many roundings are tied: their computed gap is only noise.
@@ -34,7 +34,7 @@ def infinite_unless(defined: Array, tangent: Array) -> Array:
     """`tangent` times infinity where `defined` is false. Zeros stay zeros, in both modes."""
 
     def blow_up(_: Any, x: Array) -> Array:
-        return jnp.where(defined | (x == 0), x, times(x, jnp.asarray(jnp.inf, x.real.dtype)))
+        return times(x, 1 + zero_or(defined | (x == 0), jnp.inf, x.dtype))
 
     # Posed as a solve, it counts as linear although it tests its operand, and is its own transpose.
     return lax.custom_linear_solve(lambda x: keep(defined, x), tangent, blow_up, symmetric=True)
