@@ -15,7 +15,7 @@ Tree = TypeVar("Tree")
 def varying_alike(*trees: Any) -> Any:
     """For all that a linear solve takes or closes over: under `shard_map`, JAX needs it so."""
     leaves, structure = jax.tree.flatten(trees)
-    return structure.unflatten(jax_compat.match_manual_axes(*leaves))
+    return jax.tree.unflatten(structure, jax_compat.match_manual_axes(*leaves))
 
 
 def solve_self_adjoint(
