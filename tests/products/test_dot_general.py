@@ -125,6 +125,23 @@ def test_only_products_that_win_are_taken(a, b, served):
         assert TARGET not in jax.jit(jnp.matmul).lower(*types).as_text()
 
 
+@pytest.mark.parametrize(
+    ("m", "k", "n", "served"),
+    [
+        *((m, 3, 3, jax.__version_info__ < (0, 12)) for m in (16, 17, 513, 4096)),
+        *((3, k, 3, True) for k in (33, 513)),
+        *((*sides, True) for side in (512, 513) for sides in ((side, 4, 4), (8, side, 8))),
+        (4, 4, 200, False),
+        (8, 8, 1, False),
+    ],
+)
+def test_the_cpu_route_has_no_cliff_along_a_side(m, k, n, served):
+    types = [jax.ShapeDtypeStruct((8192, *shape), "float32") for shape in ((m, k), (k, n))]
+    with jaxkernels.enabled():
+        lowered = jax.jit(jnp.matmul).trace(*types).lower(lowering_platforms=("cpu",))
+    assert (TARGET in lowered.as_text()) == served
+
+
 def test_products_offloaded_from_an_accelerator_are_left_alone():
     offload = getattr(compute_on, "compute_on2", compute_on.compute_on)
     square = offload(compute_type="device_host", out_memory_spaces=jax.memory.Space.Device)(
