@@ -51,7 +51,8 @@ def test_enable_holds_on_every_thread_and_enabled_on_one():
 def lowering_tables():
     by_platform = {name: dict(rules) for name, rules in mlir._platform_specific_lowerings.items()}
     filled = {name: rules for name, rules in by_platform.items() if rules}
-    return dict(mlir._lowerings), filled, set(mlir._uncacheable_primitives)
+    uncached = set(mlir._uncacheable_primitives)
+    return dict(mlir._lowerings), filled, uncached, mlir.lower_jaxpr_to_module
 
 
 def test_the_last_to_leave_puts_jax_back_as_it_was():

@@ -186,6 +186,23 @@ def lower_watching(
     return traced.lower(lowering_platforms=(export.default_export_platform(),), **options)
 
 
+def edit_cpu_modules(edit: Callable[[Any], None], undo: contextlib.ExitStack) -> None:
+    """Calls `edit` on each module that is lowered to run on the CPU, if JAX still lets us."""
+
+    def lower_and_edit(*args: Any, **options: Any) -> Any:
+        result = lower(*args, **options)
+        exporting = getattr(options.get("lowering_parameters"), "for_export", True)
+        if tuple(options.get("platforms", ())) == ("cpu",) and not exporting:
+            edit(result.module)
+        return result
+
+    with contextlib.suppress(ImportError, AttributeError):
+        from jax._src.interpreters import mlir
+
+        lower = mlir.lower_jaxpr_to_module
+        _swap(vars(mlir), "lower_jaxpr_to_module", lower_and_edit, undo)
+
+
 def with_devices(ctx: Any, devices: Sequence[Any]) -> Any:
     """A lowering context that names its devices, as `custom_partitioning` needs."""
     module = ctx.module_context

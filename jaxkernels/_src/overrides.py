@@ -11,7 +11,7 @@ from typing import Any
 import jax
 from jax.interpreters import mlir
 
-from jaxkernels._src import jax_compat, registry, routing, stock
+from jaxkernels._src import in_place, jax_compat, registry, routing, stock
 
 Names = str | Iterable[str] | None
 
@@ -81,6 +81,7 @@ def _install(undo: contextlib.ExitStack) -> None:
         # A product looks at the operations that made its operands.
         register = jax_compat.register_uncached if name == "dot_general" else jax_compat.register
         register(primitive, rules, undo)
+    jax_compat.edit_cpu_modules(lambda m: in_place.mark(m) if ACTIVE.value else None, undo)
 
 
 def _hold(holder: object, stacklevel: int) -> bool:
