@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import jax
 
+from jaxkernels._src import overrides
+
 _PRODUCTS = ("dot_general", "matmul")
 
 
@@ -25,12 +27,20 @@ class Explanation(tuple[Call, ...]):
 
     Programs are full of matrix products. Those that our kernel serves have one row for each shape,
     and the rest are only counted, below the table.
+
+    Attributes:
+      regions: the parts of the program that are fused, or that were weighed and left to XLA.
+      stops: the operations that keep a loop, or the whole program, from being fused.
     """
 
+    regions: tuple[Any, ...] = ()
+    stops: tuple[Any, ...] = ()
     _notes: Sequence[str] = ()
 
     def __repr__(self) -> str:
-        return "\n".join([*self._table(), *self._notes]) or "no linear-algebra calls"
+        calls = [*self._table(), *self._notes] or ["no linear-algebra calls"]
+        stops = (f"left to XLA because of {stop}" for stop in self.stops)
+        return "\n".join([*calls, *map(str, self.regions), *stops])
 
     def _table(self) -> list[str]:
         if not self:
@@ -57,7 +67,8 @@ def explain(fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Explanation:
     from jaxkernels._src import lowered_calls  # Left out of `import jaxkernels`.
 
     traced = jax.jit(functools.partial(fn, **kwargs)).trace(*args)
-    _module, found = lowered_calls.lower(traced)
+    with overrides.FUSING(None):
+        module, found = lowered_calls.lower(traced)
 
     calls: list[Call] = []
     stock_products: collections.Counter[str | None] = collections.Counter()
@@ -78,4 +89,8 @@ def explain(fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Explanation:
             for reason, count in stock_products.items()
         ),
     ]
+    if fusing := overrides.FUSING.value:
+        from jaxkernels._src.fusion import pipeline
+
+        explanation.regions, explanation.stops = pipeline.run(module, *fusing, explaining=True)
     return explanation

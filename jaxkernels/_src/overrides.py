@@ -6,7 +6,7 @@ import importlib
 import threading
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import jax
 from jax.interpreters import mlir
@@ -14,9 +14,18 @@ from jax.interpreters import mlir
 from jaxkernels._src import in_place, jax_compat, registry, routing, stock
 
 Names = str | Iterable[str] | None
+Fuse = bool | Literal["always"] | None
+
+
+class Fusing(NamedTuple):
+    always: bool
+    excluded: frozenset[str]  # StableHLO operations and targets.
+
 
 # The enabled operations. It is part of JAX's cache keys, so a change takes effect at once.
 ACTIVE = jax.make_user_context(frozenset())
+# Likewise: a Fusing, or None.
+FUSING = jax.make_user_context(None)
 
 _lock = threading.RLock()
 # Our hooks are in JAX while `enable()` or a `with` block needs them. Closing this takes them out.
@@ -68,6 +77,29 @@ def _lower(
     return rule(ctx, *args)
 
 
+def _fuse(module: Any, fusing: Fusing) -> None:
+    try:
+        from jaxkernels._src.fusion import pipeline  # Left out of `import jaxkernels`.
+
+        pipeline.run(module, *fusing, explaining=False)
+    except Exception as error:
+        if fusing.always:
+            raise
+        warnings.warn(
+            f"jaxkernels could not fuse a program, which runs unfused: {error!r}. "
+            'With enable(fuse="always") this is raised.',
+            RuntimeWarning,
+            stacklevel=1,
+        )
+
+
+def _edit(module: Any) -> None:
+    if FUSING.value:
+        _fuse(module, FUSING.value)
+    if ACTIVE.value:
+        in_place.mark(module)
+
+
 def _install(undo: contextlib.ExitStack) -> None:
     """Every change that we make to JAX. Each leaves its own undoing on the stack."""
     for name in operations():
@@ -81,7 +113,7 @@ def _install(undo: contextlib.ExitStack) -> None:
         # A product looks at the operations that made its operands.
         register = jax_compat.register_uncached if name == "dot_general" else jax_compat.register
         register(primitive, rules, undo)
-    jax_compat.edit_cpu_modules(lambda m: in_place.mark(m) if ACTIVE.value else None, undo)
+    jax_compat.edit_cpu_modules(_edit, undo)
 
 
 def _hold(holder: object, stacklevel: int) -> bool:
@@ -115,18 +147,21 @@ def _release(holder: object) -> None:
 
 
 @contextlib.contextmanager
-def activated(names: frozenset[str]) -> Iterator[None]:
-    """Sets ACTIVE on this thread, with the hooks in place that give it effect."""
+def activated(names: frozenset[str], fusing: Fusing | None = None) -> Iterator[None]:
+    """Sets ACTIVE and FUSING on this thread, with the hooks in place that give them effect."""
     holder = object()
     try:
         # The warning goes past two generators and their managers, to the caller of `enabled`.
-        with ACTIVE(names if names and _hold(holder, stacklevel=5) else frozenset()):
+        held = bool(names or fusing) and _hold(holder, stacklevel=5)
+        with ACTIVE(names if held else frozenset()), FUSING(fusing if held else None):
             yield
     finally:
         _release(holder)
 
 
-def _select(only: Names, exclude: Names) -> frozenset[str]:
+def _select(only: Names, exclude: Names, fuse: Fuse) -> tuple[frozenset[str], Fusing | None]:
+    if not (fuse is None or isinstance(fuse, bool) or (isinstance(fuse, str) and fuse == "always")):
+        raise ValueError(f'fuse must be True, False or "always", got {fuse!r}')
     known = operations()
 
     def parse(argument: str, names: str | Iterable[str]) -> frozenset[str]:
@@ -138,39 +173,50 @@ def _select(only: Names, exclude: Names) -> frozenset[str]:
             )
         return given
 
-    return (known if only is None else parse("only", only)) - parse("exclude", exclude or ())
+    excluded = parse("exclude", exclude or ())
+    names = (known if only is None else parse("only", only)) - excluded
+    if not (only is None if fuse is None else fuse):
+        return names, None
+    # The other excluded operations lower to stock's targets, which no kernel holds.
+    return names, Fusing(fuse == "always", excluded & {"dot_general"})
 
 
-def enable(*, only: Names = None, exclude: Names = None) -> None:
-    """Sends JAX's own linear-algebra primitives to our kernels, on every thread.
+def enable(*, only: Names = None, exclude: Names = None, fuse: Fuse = None) -> None:
+    """Sends JAX's linear algebra to our kernels and fuses whole programs, on every thread.
 
     Args:
       only: the operations to send, named as in `jax.lax` and `jax.lax.linalg`. By default, all.
-      exclude: operations to leave with stock JAX.
+      exclude: operations to leave with stock JAX. They are never fused.
+      fuse: whether to compile batched programs and loops into single kernels on the CPU, where
+        that is predicted to pay. By default, true unless `only` is given. With "always", whatever
+        can be fused is, and an internal error is raised instead of becoming a warning.
 
     Each call replaces the choice made by the last.
     """
-    names = _select(only, exclude)
+    names, fusing = _select(only, exclude, fuse)
     with _lock:
-        ACTIVE.set_global(names if _hold(enable, stacklevel=2) else frozenset())
+        held = _hold(enable, stacklevel=2)
+        ACTIVE.set_global(names if held else frozenset())
+        FUSING.set_global(fusing if held else None)
 
 
 def disable() -> None:
     """Undoes `enable()`, leaving JAX as it was. Our own namespaces use our kernels regardless."""
     with _lock:
         ACTIVE.set_global(frozenset())
+        FUSING.set_global(None)
         _release(enable)
 
 
 @contextlib.contextmanager
-def enabled(*, only: Names = None, exclude: Names = None) -> Iterator[None]:
+def enabled(*, only: Names = None, exclude: Names = None, fuse: Fuse = None) -> Iterator[None]:
     """Like `enable()` within a `with` block, on the calling thread alone.
 
     It acts on what JAX compiles within the block, so it belongs around the call of a transformed
     function, and warns inside one.
     """
-    names = _select(only, exclude)
-    if names != ACTIVE.value and jax_compat.is_tracing():
+    names, fusing = _select(only, exclude, fuse)
+    if (names, fusing) != (ACTIVE.value, FUSING.value) and jax_compat.is_tracing():
         warnings.warn(
             "jaxkernels.enabled() is inside a function that JAX is tracing, and has no effect on "
             "what is compiled after the block ends. Put the block around the call of the "
@@ -178,5 +224,5 @@ def enabled(*, only: Names = None, exclude: Names = None) -> Iterator[None]:
             RuntimeWarning,
             stacklevel=3,
         )
-    with activated(names):
+    with activated(names, fusing):
         yield

@@ -8,7 +8,8 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from jaxkernels._src.fusion.batch import operations
-from jaxkernels._src.fusion.graph.nodes import Indexing, Node, splat
+from jaxkernels._src.fusion.graph.attributes import Indexing
+from jaxkernels._src.fusion.graph.nodes import Node, splat
 
 
 class Factor(NamedTuple):

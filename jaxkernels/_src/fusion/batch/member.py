@@ -14,7 +14,7 @@ from jaxkernels._src.fusion.batch.axes import Axis, Port, locate
 from jaxkernels._src.fusion.batch.regions import Region
 from jaxkernels._src.fusion.graph import simplify
 from jaxkernels._src.fusion.graph.nodes import Block, Node, Use, Value, splat, used
-from jaxkernels._src.fusion.graph.reading import Filled
+from jaxkernels._src.fusion.graph.attributes import Filled
 
 Placement = tuple[int | None, ...]  # The stride of each axis of the batch.
 

@@ -136,3 +136,8 @@ def is_vote(node: Node) -> bool:
     if node.op != "reduce" or node.result.dtype != bool or node.result.size != 1:
         return False
     return (combiner(node), splat(node.operands[1])) in (("or", False), ("and", True))
+
+
+def work_per_entry(node: Node) -> int:
+    """Roughly the instructions of an elementwise node."""
+    return rules.cost(node.op, node.operands[0].dtype) if node.op in rules.NAMES else 0  # type: ignore[arg-type]

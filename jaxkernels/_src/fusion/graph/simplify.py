@@ -23,9 +23,7 @@ def has_effect(node: Node) -> bool:
 
 def has_slots(node: Node) -> bool:
     """Whether its results are independent, and may be dropped one by one."""
-    return node.op in ("while", "case", "optimization_barrier") and not (
-        node.origin and len(node.origin[0].attributes) and node.attributes
-    )
+    return node.op in ("while", "case", "optimization_barrier") and not node.attributes
 
 
 def slot(node: Node, index: int) -> tuple[list[Use], list[Value]]:

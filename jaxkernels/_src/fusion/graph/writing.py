@@ -35,12 +35,9 @@ def _write_node(node: Node, values: dict[Value, Any]) -> None:
         with node.origin[0].location:
             values.update(zip(node.results, node["emit"](operands), strict=True))
         return
-    if node.op == "case":  # The passes make some of their own.
-        op = ir.Operation.create(
-            "stablehlo.case", types, operands, regions=len(node.blocks), loc=node.origin[0].location
-        ).operation
-        for name in node.attributes:
-            op.attributes[name] = node.origin[0].attributes[name]
+    if node.attributes.get("fallback"):  # A branch that was in no module.
+        location = node.origin[0].location
+        op = ir.Operation.create("stablehlo.case", types, operands, regions=2, loc=location).operation
     else:
         op = _like(node.origin[0], types, operands)
     for block, region in zip(node.blocks, op.regions, strict=True):

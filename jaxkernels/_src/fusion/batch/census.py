@@ -1,0 +1,130 @@
+"""Counts a member's work, for the cost model."""
+
+import math
+from collections.abc import Iterator
+
+from jaxkernels._src.fusion.batch import axes, operations
+from jaxkernels._src.fusion.batch.member import Member
+from jaxkernels._src.fusion.graph.nodes import Block, Node, Value
+from jaxkernels._src.routing import fusion as routing
+
+_KINDS = {
+    **dict.fromkeys(operations.MOVES, "move"),
+    **dict.fromkeys(("gather", "scatter"), "index"),
+    **dict.fromkeys(("reduce", "reduce_window"), "reduce"),
+    **dict.fromkeys(("sort", "top_k"), "sort"),
+    **dict.fromkeys(("while", "case"), "loop"),
+    "dot_general": "product",
+    operations.MATMUL: "product",
+}
+# Times the cube of the order, in instructions. The others are like LU.
+_ITERATIVE = {"syevd": 15, "gesdd": 25, "geev": 60, "gees": 60, "expm": 8, "expm_frechet": 24}
+
+
+def kind_of(node: Node) -> str | None:
+    """None for what is free."""
+    if operations.is_elementwise(node):
+        return "elementwise"
+    is_routine = node.op == "custom_call" and operations.target_of(node) != operations.UNDEFINED
+    return _KINDS.get(operations.name_of(node), "routine" if is_routine else None)
+
+
+def moved(node: Node) -> Value:
+    """The array whose size says how much a node does."""
+    if node.op in ("dynamic_update_slice", "scatter"):
+        return node.operands[1 if node.op != "scatter" else -1]
+    return node.operands[0] if node.op == "reduce" else node.result
+
+
+def multiplications(node: Node) -> int:
+    if node.op == "dot_general":
+        dims = node["dot_dimension_numbers"].lhs_contracting_dimensions
+        return node.result.size * math.prod(node.operands[0].shape[dim] for dim in dims)
+    return node.result.size * math.prod(node.operands[0].shape[-2:]) // node.result.shape[-2]
+
+
+def _reals(value: Value) -> int:
+    return value.size * (2 if value.dtype.kind == "c" else 1)  # type: ignore[union-attr]
+
+
+def _counts(node: Node, kind: str) -> tuple[int, int]:
+    """Entries and instructions."""
+    values = (*node.operands, *node.results)
+    if kind == "loop":
+        return sum(min(_reals(value), 64) for value in node.results), 2
+    entries = _reals(moved(node))
+    if kind == "elementwise":
+        return entries, moved(node).size * operations.work_per_entry(node)
+    if kind == "product":
+        return sum(map(_reals, values)), multiplications(node) * (entries // max(node.result.size, 1)) ** 2
+    if kind == "routine":
+        factor = _ITERATIVE.get(node["call_target_name"].removeprefix("jaxkernels_"), 0.5)
+        largest = max(map(_reals, values))
+        return sum(map(_reals, values)), int(factor * largest * min(node.operands[0].shape[-2:]))
+    if kind == "sort":
+        return entries, int(2 * entries * math.log2(max((2, *node.operands[0].shape))) ** 2)
+    inner = sum(map(operations.work_per_entry, node.blocks[0].nodes)) if node.blocks else 0
+    return entries, entries * inner
+
+
+def _nodes(block: Block, repeats: float) -> Iterator[tuple[Node, float]]:
+    for node in block.nodes:
+        inner = repeats * axes.trips(node) if node.op == "while" else repeats
+        yield node, inner
+        if node.op in ("while", "case"):
+            for each in node.blocks:
+                yield from _nodes(each, inner if node.op == "while" else inner / len(node.blocks))
+
+
+def lanes(member: Member, vector_bytes: int) -> int:
+    """As many as fill a vector with the widest kind of float."""
+    values = (x for node in member.body.walk() for x in (*node.operands, *node.results))
+    wide = any(x.varying and x.dtype in ("float64", "complex128") for x in values)
+    return max(vector_bytes // (8 if wide else 4), 1) if member.batch_shape else 1
+
+
+def take(member: Member, width: int) -> routing.Census:
+    work, votes, kept = [], 0.0, 0
+    for node, repeats in _nodes(member.body, 1):
+        votes += repeats * (node.op == "vote")
+        if not (kind := kind_of(node)) or not node.results:
+            continue
+        if node.op == "while":
+            kept += sum(x.size * x.dtype.itemsize for x in node.results)  # type: ignore[union-attr]
+        if kind == "index" and not node.operands[len(node.results)].varying:
+            kind = "move"
+        values = (*node.operands, *node.results)
+        touched = values if kind in ("product", "routine") else [moved(node)]
+        largest = max(x.size * x.dtype.itemsize for x in touched)  # type: ignore[union-attr]
+        copies = max(value.copies for value in values)
+        work.append(routing.Work(kind, repeats, *_counts(node, kind), copies, largest))
+    outputs = list(zip(member.body.operands, member.outputs, strict=True))
+    transferred = [x for x in member.body.parameters if x.varying]
+    transferred += [x for x, boundary in outputs if any(boundary.placement)]
+    summed = sum(_reals(x) for x, boundary in outputs if boundary.partial)
+    return routing.Census(
+        member.count, width, work, sum(map(_reals, transferred)), summed, kept, votes
+    )
+
+
+def expansion(member: Member) -> tuple[int, int]:
+    """The best of `routing.EXPANSIONS` whose code is not too long."""
+    sized = []
+    for node, _ in _nodes(member.body, 1):
+        if (kind := kind_of(node)) and node.results:
+            entries, instructions = _counts(node, kind)
+            if kind == "elementwise":  # Long functions are soon called, not written out.
+                instructions = min(instructions, 4 * entries)
+            elif kind in ("routine", "loop", "index", "sort"):
+                instructions = entries * (4 if kind == "index" else 1)
+            sized.append((kind, moved(node).size, instructions))
+    for small, written in routing.EXPANSIONS:
+        length = sum(
+            instructions
+            if size <= small and (kind != "product" or instructions <= written)
+            else 120 if kind == "product" else 12
+            for kind, size, instructions in sized
+        )
+        if length <= routing.most_instructions(len(sized)):
+            break
+    return small, written

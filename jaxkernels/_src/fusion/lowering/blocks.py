@@ -1,0 +1,157 @@
+"""Lowers a block, node by node. Elementwise nodes on large arrays of one shape share a loop."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from jaxkernels._src.fusion.batch import dimensions, operations
+from jaxkernels._src.fusion.graph.nodes import Node, Value
+from jaxkernels._src.fusion.lanes import ir
+from jaxkernels._src.fusion.lowering import (
+    control,
+    indexing,
+    products,
+    reductions,
+    shapes,
+    tensors,
+)
+from jaxkernels._src.fusion.lowering.scope import Scope
+from jaxkernels._src.fusion.lowering.tensors import Cells, Index, Shape, Stored, Tensor
+from jaxkernels._src.fusion.scalars.complex import Element
+
+
+def _routine(scope: Scope, node: Node) -> Tensor | list[Tensor]:
+    target = node["call_target_name"]
+    if target == operations.MATMUL:
+        return products.matmul(scope, node)
+    if target == operations.UNDEFINED:
+        return shapes.zeros(scope, node)
+    varying = any(scope[value].varying for value in node.operands)
+    inputs = [scope[value].stored(varying) for value in node.operands]
+    outputs = [scope.new(value.shape, value.dtype, varying) for value in node.results]
+    arguments = [
+        [ir.Argument(x.array, x.dtype, x.shape) for x in each] for each in (inputs, outputs)
+    ]
+    scope.builder.add(ir.Routine(target, dimensions.flags(node), *arguments))
+    return [scope.settled(output, backed=True) for output in outputs]
+
+
+def _small_elementwise(scope: Scope, node: Node) -> Tensor:
+    shape, element = node.result.shape, scope.kernel.element
+    columns = [np.broadcast_to(scope[value].cells(), shape).flat for value in node.operands]
+    cells = np.empty(node.result.size, object)
+    cells[:] = [element(node, operands) for operands in zip(*columns, strict=True)]
+    return Cells(scope.builder, cells.reshape(shape), node.result.dtype)
+
+
+_RULES: dict[str, Callable[[Scope, Node], Any]] = {
+    "constant": shapes.constant,
+    "iota": shapes.iota,
+    "broadcast_in_dim": shapes.broadcast,
+    "reshape": shapes.reshape,
+    "transpose": shapes.transpose,
+    "slice": shapes.slice_,
+    "reverse": shapes.reverse,
+    "concatenate": shapes.concatenate,
+    "pad": shapes.pad,
+    "dynamic_slice": indexing.dynamic_slice,
+    "dynamic_update_slice": indexing.dynamic_update_slice,
+    "gather": indexing.gather,
+    "scatter": indexing.scatter,
+    "reduce": reductions.reduce,
+    "reduce_window": reductions.cumulative,
+    "sort": reductions.sort,
+    "top_k": reductions.top_k,
+    "dot_general": products.dot_general,
+    "custom_call": _routine,
+    "while": control.loop,
+    "case": control.case,
+    "vote": control.vote,
+    "lanes_vote": control.lanes_vote,
+    "give_up": control.give_up,
+    "optimization_barrier": lambda scope, node: [scope[value] for value in node.operands],
+}
+# These may overwrite memory, which a postponed node might still have to read.
+_OVERWRITING = frozenset(("dynamic_update_slice", "scatter", "while", "case"))
+
+
+class _Postponed:
+    """Large elementwise nodes, by their shape without its 1s, until something needs one."""
+
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+        self._groups: dict[Shape, list[tuple[int, Node]]] = {}
+        self._shapes: dict[Value, Shape] = {}
+        self._users: dict[Value, list[int]] = {}
+        for position, node in enumerate(scope.block.nodes):
+            for value in node.inputs():
+                self._users.setdefault(value, []).append(position)
+
+    def accepts(self, node: Node) -> bool:
+        if self._scope.is_small(node.result.shape) if node.results else True:
+            return False
+        if node.op in ("reshape", "broadcast_in_dim"):
+            dims = list(node.attributes.get("broadcast_dimensions", ()))
+            shape = self._shapes.get(node.operands[0])
+            return shape == shapes.without_units(node.result.shape) and dims == sorted(dims)
+        return operations.is_elementwise(node)
+
+    def add(self, node: Node) -> None:
+        shape = self._shapes[node.result] = shapes.without_units(node.result.shape)
+        self._groups.setdefault(shape, []).append((self._scope.position, node))
+
+    def compute(self, values: list[Value] | None = None) -> None:
+        """The groups that hold these values, or all."""
+        needed = self._groups if values is None else map(self._shapes.get, values)
+        for shape in list(needed):
+            if shape in self._groups:
+                self._loop(shape, self._groups.pop(shape))
+
+    def _loop(self, shape: Shape, group: list[tuple[int, Node]]) -> None:
+        scope, positions = self._scope, {position for position, _ in group}
+        varying: dict[Value, bool] = {}
+        kept: dict[Value, Stored] = {}
+        for _, node in group:
+            result = node.result
+            del self._shapes[result]
+            inputs = (varying[x] if x in varying else scope[x].varying for x in node.operands)
+            varying[result] = node.op == "once" or any(inputs)
+            returned = scope.last_use.get(result) == len(scope.block.nodes)
+            if returned or not positions.issuperset(self._users.get(result, ())):
+                kept[result] = scope.new(result.shape, result.dtype, varying[result])
+
+        def entry(index: Index) -> None:
+            known: dict[Value, Element] = {}
+            for _, node in group:
+                operands = [
+                    known[x] if x in known else scope[x].at(shapes.spread(index, x.shape))
+                    for x in node.operands
+                ]
+                known[node.result] = scope.kernel.element(node, operands)
+            for value, stored in kept.items():
+                stored.put(shapes.spread(index, value.shape), known[value])
+
+        work = sum(operations.work_per_entry(node) for _, node in group)
+        tensors.for_each(scope.builder, shape, entry, 2 + work)
+        for value, stored in kept.items():
+            scope.define(value, stored)
+
+
+def lower_block(scope: Scope) -> list[Tensor]:
+    postponed = _Postponed(scope)
+    for scope.position, node in enumerate(scope.block.nodes):  # noqa: B020
+        if postponed.accepts(node):
+            postponed.add(node)
+            continue
+        postponed.compute(None if node.op in _OVERWRITING else node.inputs())
+        if node.op not in ("while", "case", "give_up") and not any(x.size for x in node.results):
+            results = [Cells(scope.builder, np.empty(x.shape, object), x.dtype) for x in node.results]
+        else:
+            results = _RULES.get(node.op, _small_elementwise)(scope, node)
+        for value, tensor in zip(
+            node.results, results if isinstance(results, list) else [results], strict=True
+        ):
+            scope.define(value, tensor)
+    postponed.compute()
+    return [scope[value] for value in scope.block.operands]

@@ -1,0 +1,176 @@
+"""Loops, branches and votes."""
+
+from collections.abc import Iterator, Sequence
+
+from jaxkernels._src.fusion.graph import simplify
+from jaxkernels._src.fusion.graph.nodes import Block, Node, Value, splat
+from jaxkernels._src.fusion.lanes import ir
+from jaxkernels._src.fusion.lanes.ir import Scalar
+from jaxkernels._src.fusion.lowering import shapes, tensors
+from jaxkernels._src.fusion.lowering.scope import Scope
+from jaxkernels._src.fusion.lowering.tensors import Cells, Stored, Tensor
+
+_WRITES = ("dynamic_update_slice", "scatter")
+# A loop keeps an array in memory if it writes it at computed places, and has more than this many.
+_MOST_PLACES = 12
+
+
+def _scalars(tensor: Tensor) -> list[Scalar]:
+    return [part for cell in tensor.cells().flat for part in tensors.parts(cell)]
+
+
+def _from_scalars(scope: Scope, value: Value, scalars: Iterator[Scalar]) -> Tensor:
+    count = tensors.part_type(value.dtype)[1]
+    cells = tensors.tabulate(
+        value.shape, lambda _: tensors.whole([next(scalars) for _ in range(count)])
+    )
+    return Cells(scope.builder, cells, value.dtype)
+
+
+def _affine(value: Value, counter: Value) -> tuple[int, int] | None:
+    """(a, b), if the value is a * counter + b."""
+    node, number = value.node, splat(value)
+    if value is counter or number is not None:
+        return (1, 0) if value is counter else (0, number)
+    if not node or node.op not in ("add", "subtract"):
+        return None
+    x, y = (_affine(operand, counter) for operand in node.operands)
+    sign = 1 if node.op == "add" else -1
+    return x and y and (x[0] + sign * y[0], x[1] + sign * y[1])
+
+
+def _is_filled_by(loop: Node, index: int, writer: Node) -> bool:
+    """Whether a loop writes every row of a slot and reads none, as `scan` does its outputs."""
+    counted, body = simplify.counter(loop), loop.blocks[1]
+    shape = loop.results[index].shape
+    if not counted or writer.op != "dynamic_update_slice" or body.operands[index] is not writer.result:
+        return False
+    trips = counted[1]
+    row = _affine(writer.operands[2], body.parameters[counted[0]])
+    whole_rows = shape[0] == trips and writer.operands[1].shape == (1, *shape[1:])
+    return whole_rows and row in ((1, 0), (-1, trips - 1))
+
+
+def _carried_memory(scope: Scope, loop: Node) -> dict[int, Stored]:
+    """For the slots that are not carried as scalars."""
+    head, body = loop.blocks
+    users, memory = simplify.users(Block([], [loop], [])), {}
+    for index, value in enumerate(loop.results):
+        uses = users[body.parameters[index]]
+        writers = [n for n, i in uses if isinstance(n, Node) and n.op in _WRITES and i == 0]
+        places = max((value.size // max(n.operands[1 if n.op != "scatter" else -1].size, 1) for n in writers), default=0)
+        if scope.is_small(value.shape) and places <= _MOST_PLACES:
+            continue
+        unread = len(uses) == len(writers) == 1 and not users[head.parameters[index]]
+        if unread and len(users[writers[0].result]) == 1 and _is_filled_by(loop, index, writers[0]):
+            memory[index] = scope.new(value.shape, value.dtype, value.varying)
+        else:
+            memory[index] = scope.take(loop.operands[index], value.varying)
+        memory[index].array.carried = True
+    return memory
+
+
+def _deliver(results: Sequence[Tensor], memory: dict[int, Stored]) -> list[Scalar]:
+    """Copies a block's results to their memory, and returns the scalars of the others."""
+    arrays, moves = {place.array for place in memory.values()}, []
+    for index, place in memory.items():
+        result = results[index]
+        if not (isinstance(result, Stored) and result.array is place.array):
+            moves.append((place, result.copy() if result.array in arrays else result))
+    scalars = [x for i, result in enumerate(results) if i not in memory for x in _scalars(result)]
+    for place, result in moves:
+        place.assign(result)
+    return scalars
+
+
+def _collect(
+    scope: Scope, values: Sequence[Value], memory: dict[int, Stored], scalars: Sequence[Scalar]
+) -> list[Tensor]:
+    rest = iter(scalars)
+    return [memory.get(i) or _from_scalars(scope, value, rest) for i, value in enumerate(values)]
+
+
+def loop(scope: Scope, node: Node) -> list[Tensor]:
+    kernel, (head, body) = scope.kernel, node.blocks
+    memory = _carried_memory(scope, node)
+    in_scalars = [i for i in range(len(node.results)) if i not in memory]
+    initial = [_scalars(scope[node.operands[i]]) for i in in_scalars]
+    active = scope.active
+
+    def enter(block: Block, carried: list[Scalar]) -> None:
+        state = _collect(scope, node.results, memory, carried)
+        kernel.tensors.update(zip(block.parameters, state, strict=True))
+
+    def goes_on(carried: list[Scalar]) -> Scalar:
+        nonlocal active
+        enter(head, carried)
+        flag = shapes.flag_of(kernel.lower_block(Scope(kernel, head, (), scope.active))[0])
+        for inner in head.nodes:
+            if inner.op == "lanes_vote" and inner.attributes.get("ends_loop"):
+                active = _voters(scope, inner)
+        return flag
+
+    def step(carried: list[Scalar]) -> list[Scalar]:
+        enter(body, carried)
+        owned = [place.array for place in memory.values()]
+        return _deliver(kernel.lower_block(Scope(kernel, body, owned, active)), memory)
+
+    finals = scope.builder.loop(
+        [x for each in initial for x in each],
+        goes_on,
+        step,
+        [node.results[i].varying for i, each in zip(in_scalars, initial, strict=True) for _ in each],
+    )
+    return _collect(scope, node.results, memory, finals)
+
+
+def case(scope: Scope, node: Node) -> list[Tensor]:
+    kernel, selector = scope.kernel, shapes.flag_of(scope[node.operands[0]])
+    memory: dict[int, Stored] = {}
+    owned: list[ir.Array] = []
+    for index, value in enumerate(node.results):
+        # A branch that passes an array on lets the others change it in place.
+        passed = (block.operands[index] for block in node.blocks)
+        outer = next((x for x in passed if x in scope.last_use), None)
+        if outer and scope[outer].array not in owned and scope.reusable(outer, value.varying):
+            memory[index] = scope[outer]  # type: ignore[assignment]
+            owned.append(memory[index].array)
+        elif not scope.is_small(value.shape):
+            memory[index] = scope.new(value.shape, value.dtype, value.varying)
+
+    def run(number: int) -> list[Scalar]:
+        inner = Scope(kernel, node.blocks[number], owned, scope.active)
+        return _deliver(kernel.lower_block(inner), memory)
+
+    def choose(number: int) -> list[Scalar]:
+        if number == len(node.blocks) - 1:  # It also takes the indices that are out of range.
+            return run(number)
+        flag = selector.eq(number)
+        if flag.op == "const":
+            return run(number) if flag.detail else choose(number + 1)
+        return scope.builder.branch(flag, lambda: run(number), lambda: choose(number + 1))
+
+    return _collect(scope, node.results, memory, choose(0))
+
+
+def _voters(scope: Scope, node: Node) -> Scalar:
+    flag = shapes.flag_of(scope[node.operands[0]])
+    return flag if scope.active is None else flag & scope.active
+
+
+def lanes_vote(scope: Scope, node: Node) -> Tensor:
+    return shapes.filled(scope, node, scope.builder.any(_voters(scope, node)))
+
+
+def vote(scope: Scope, node: Node) -> Tensor:
+    flag = shapes.flag_of(scope[node.operands[0]])
+    return shapes.filled(scope, node, scope.builder.vote(flag) if flag.varying else flag)
+
+
+def give_up(scope: Scope, node: Node) -> list[Tensor]:
+    scope.builder.add(ir.GiveUp())
+    zeros = (tensors.constant(scope.builder, 0, x.dtype) for x in node.results)
+    return [
+        tensors.Formula(scope.builder, x.shape, x.dtype, False, lambda _, zero=zero: zero)  # type: ignore[misc]
+        for x, zero in zip(node.results, zeros, strict=True)
+    ]

@@ -1,0 +1,54 @@
+"""Passes over a member's graph that make its kernel better."""
+
+from typing import Any
+
+from jaxkernels._src.fusion.graph import simplify
+from jaxkernels._src.fusion.graph.nodes import Block, Node, Value, splice, substitute
+
+# Loops this short are written out. That makes constants of the rotations of JAX's random numbers.
+_MOST_TRIPS, _MOST_NODES = 5, 400
+_CHEAP = frozenset(
+    "add subtract multiply and or xor shift_left shift_right_logical constant convert slice "
+    "reshape broadcast_in_dim compare select".split()
+)
+
+
+def _write_out(node: Node, operands: list[Value], into: list[Node]) -> list[Value] | None:
+    counted = simplify.counter(node) if node.op == "while" else None
+    if not counted or counted[1] > _MOST_TRIPS:
+        return None
+    body = node.blocks[1]
+    if counted[1] > 1 and (
+        counted[1] * len(body.nodes) > _MOST_NODES or any(n.op not in _CHEAP for n in body.nodes)
+    ):
+        return None
+    for _ in range(counted[1]):
+        operands = splice(body, operands, into)
+    return operands
+
+
+def _merge_equal(block: Block, outer: dict[Any, Node], replacements: dict[Value, Value]) -> None:
+    seen = dict(outer)
+    for node in block.nodes:
+        node.operands = [replacements.get(value, value) for value in node.operands]
+        if node.op in ("while", "case"):
+            for inner in node.blocks:
+                _merge_equal(inner, seen, replacements)
+        elif not node.blocks and node.op not in ("give_up", "vote", "lanes_vote"):
+            attributes = node.attributes
+            if node.op == "constant" and node["value"].splat is not None:
+                attributes = {"value": repr(node["value"].splat)}
+            types = tuple((value.shape, value.dtype) for value in node.results)
+            first = seen.setdefault((node.op, *node.operands, *attributes.items(), types), node)
+            if first is not node:
+                replacements.update(zip(node.results, first.results, strict=True))
+
+
+def prepare(body: Block) -> Block:
+    prepared = Block(body.parameters, [], [])
+    prepared.operands = splice(body, body.parameters, prepared.nodes, _write_out)
+    replacements: dict[Value, Value] = {}
+    _merge_equal(prepared, {}, replacements)
+    substitute(prepared, replacements)
+    simplify.remove_dead(prepared)
+    return prepared

@@ -1,0 +1,132 @@
+"""Whether a fused kernel beats XLA, and how it is shaped.
+
+Times are nanoseconds on one core, fitted to `python -m benchmarks.programs` on a Skylake Xeon.
+"""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import NamedTuple
+
+
+class Work(NamedTuple):
+    """One operation of a member's program."""
+
+    kind: str  # A key of _XLA.
+    repeats: float  # By the loops around it.
+    entries: int  # That it moves.
+    instructions: int
+    copies: int  # How many members do it; 1 if it is the same for all.
+    largest_bytes: int  # Of its arrays that it goes through, for one lane.
+
+
+@dataclasses.dataclass(frozen=True)
+class Census:
+    members: int
+    width: int  # Lanes.
+    work: Sequence[Work]
+    transferred: int  # Entries that a member reads from or writes to XLA's buffers.
+    summed: int  # Entries that it adds to a sum over the batch.
+    kept_bytes: int  # What its loops carry or fill.
+    votes: float  # How often all groups wait for each other.
+
+
+class _Cost(NamedTuple):
+    launch: float
+    entry: float
+    instruction: float
+
+
+_XLA = {
+    "elementwise": _Cost(40, 0.1, 0.07),
+    "move": _Cost(60, 0.6, 0),
+    "index": _Cost(200, 2.5, 0),
+    "reduce": _Cost(150, 0.6, 0.1),
+    "sort": _Cost(500, 0, 3),
+    "product": _Cost(300, 0.5, 0.04),
+    "routine": _Cost(600, 0.6, 0.05),
+    "loop": _Cost(300, 0.2, 0),
+}
+# For a whole vector. A gather is done lane by lane.
+_INSTRUCTION, _ENTRY, _GATHERED_ENTRY, _ROUTINE = 0.35, 0.3, 0.4, 25
+_CALL, _TRANSFERRED_ENTRY, _SUMMED_ENTRY, _VOTE, _VOTE_OF_GROUP = 700, 0.45, 0.5, 1000, 30
+_CACHES = ((32 << 10, 1), (1 << 20, 2.5))  # Bytes, and the slowdown of what fits in them.
+_MEMORY = 8
+
+# Compiling a kernel takes tens of milliseconds, so it must save this much, and by this factor.
+_LEAST_SAVING, _LEAST_GAIN = 40_000, 1.3
+# Of a thread's scratch, even under fuse="always".
+MOST_SCRATCH_BYTES = 256 << 20
+
+
+def xla_nanoseconds(census: Census) -> float:
+    total = 0.0
+    for kind, repeats, entries, instructions, copies, _ in census.work:
+        cost = _XLA[kind]
+        each = cost.entry * entries + cost.instruction * instructions
+        total += repeats * (cost.launch + copies * each)
+    return total
+
+
+def group_nanoseconds(census: Census) -> float:
+    width = census.width
+    total = width * (_TRANSFERRED_ENTRY * census.transferred + _SUMMED_ENTRY * census.summed)
+    for kind, repeats, entries, instructions, copies, largest_bytes in census.work:
+        lanes = width if copies > 1 else 1
+        slowdown = next((by for size, by in _CACHES if largest_bytes * lanes <= size), _MEMORY)
+        each = _INSTRUCTION * instructions + _ROUTINE * (kind == "routine")
+        if kind == "index":
+            each += _GATHERED_ENTRY * entries * lanes
+        elif kind != "loop" and (entries > 64 or kind == "routine"):
+            each += _ENTRY * entries * slowdown
+        total += repeats * each
+    return total
+
+
+def kernel_nanoseconds(census: Census) -> float:
+    groups = -(-census.members // census.width)
+    waiting = census.votes * (_VOTE + groups * _VOTE_OF_GROUP)
+    return _CALL + waiting + groups * group_nanoseconds(census)
+
+
+def why_not_worth_it(census: Census, repeats: float) -> str | None:
+    """For a region that runs this many times in a call of the program."""
+    xla, ours = xla_nanoseconds(census), kernel_nanoseconds(census)
+    if xla < _LEAST_GAIN * ours:
+        return "XLA is predicted to be about as fast"
+    if (xla - ours) * repeats < _LEAST_SAVING:
+        return "it is too little work to repay compiling"
+    return None
+
+
+def why_node_stays(kind: str, moved: int, operand: int, reads_memory: bool) -> str | None:
+    """For one operation outside any fused loop. The counts are entries of one member.
+
+    Args:
+      kind: as in Work, or `shared` if all members would repeat it, or `sum` for a scatter of all
+        members into one array.
+      moved: what it produces, or what it updates.
+      operand: the array that it takes entries from, or its largest matrix.
+      reads_memory: whether that array would have to be brought into the kernel.
+    """
+    if kind in ("move", "index") and reads_memory and operand > max(256, 4 * moved):
+        return "XLA touches only the part of the array that it needs"
+    if kind in ("product", "routine") and operand > (48 * 48 if kind == "routine" else 128 * 128):
+        return "its matrices are too large to gain from fusing"
+    if kind in ("shared", "sum") and operand > (4096 if kind == "shared" else 256):
+        return "each group of members would repeat it"
+    return None
+
+
+# Arrays up to the first number of entries become scalars, and products up to the second number of
+# multiplications are written out. The first pair whose code is short enough is used.
+EXPANSIONS = ((64, 256), (36, 128), (16, 64), (9, 27), (4, 8), (1, 1))
+
+
+def most_instructions(operations: int) -> int:
+    """LLVM takes about 0.1 ms for each, and XLA a few milliseconds for an operation."""
+    return max(16_000, 8 * operations)
+
+
+def most_chunks(groups: int) -> int:
+    """Of a sum over the batch. Neither the chunks nor their number may be long."""
+    return min(groups, max(256, int(groups**0.5)))
