@@ -139,7 +139,7 @@ def polynomials() -> Iterator[tuple[str, str, Problem, Problem]]:
     form = tail(mp.erf, lambda x: x, lambda x: x, mp.sqrt)
     yield "ERF_NEAR", "erf(x) = x + x P(x**2)", *both(form, 0, 1, 7, 12)
     form = (lambda t: mp.log(mp.erfc(t + 1)) + (t + 1) ** 2, lambda t: mp.erfc(t + 1) + 1e-9)
-    yield "ERF_FAR", "erf(x) = 1 - exp(P(x - 1) - x**2)", (*form, 0, 3, 6), (*form, 0, 5, 17)
+    yield "ERF_FAR", "erf(x) = 1 - exp(P(x - 1) - x**2)", (*form, 0, 3, 6), (*form, 0, 5, 19)
     form = tail(
         lambda x: (1 + 2 * x) * mp.exp(x**2) * mp.erfc(x),
         *(lambda x: 1, lambda x: 1, lambda t: 3 * (1 + t) / (1 - t)),

@@ -63,6 +63,15 @@ def round_to_even(x: Scalar) -> Scalar:
     return (abs(x) < whole).select(floats.flip_sign(abs(x) + whole - whole, x), x)
 
 
+def is_whole(x: Scalar) -> Scalar:
+    """Infinities are."""
+    return round_to_even(x).eq(x)
+
+
+def is_even(x: Scalar) -> Scalar:
+    return (round_to_even(x * 0.5) * 2).eq(x)
+
+
 def floor(x: Scalar) -> Scalar:
     if x.builder.machine.has_rounding:
         return x.apply("floor")

@@ -98,12 +98,14 @@ def exp(z: Complex) -> Complex:
     overflows = size.eq(math.inf)
     root = exponentials.exp(z.re * 0.5)
     result = _scaled(_scaled(turn, overflows.select(root, size)), overflows.select(root, 1))
+    undefined_turn = Complex(size, (z.re < 0).select(size, math.nan))
+    result = select(is_infinite(z.re) & ~is_finite(z.im), undefined_turn, result)
     return Complex(result.re, z.im.eq(0).select(0, result.im))
 
 
 def expm1(z: Complex) -> Complex:
     half_sine = sin(z.im * 0.5)
-    re = fma(exponentials.expm1(z.re), cos(z.im), half_sine * half_sine * -2)
+    re = fma(exponentials.expm1(z.re), cos(z.im), fma(half_sine, half_sine * -2, 0))
     return Complex(re, z.im.eq(0).select(0, exponentials.exp(z.re) * sin(z.im)))
 
 
@@ -137,9 +139,9 @@ def _root_parts(z: Complex) -> tuple[Scalar, Scalar]:
     # Scaling by a square keeps the sum within range.
     scaled = _scaled(z, is_large.select(z.re.like(1 / 16), 16))
     large = floats.sqrt((abs(scaled.re) + absolute(scaled)) * 0.5)
-    large = is_infinite(z.im).select(math.inf, large * is_large.select(z.re.like(4), 1 / 4))
+    large *= is_large.select(z.re.like(4), 1 / 4)
     small = _is_zero(z).select(0, abs(z.im) / (large * 2))
-    return is_infinite(z.im).select(math.inf, small), large
+    return is_infinite(z.im).select(large, small), large
 
 
 def sqrt(z: Complex) -> Complex:
@@ -149,8 +151,14 @@ def sqrt(z: Complex) -> Complex:
 
 
 def rsqrt(z: Complex) -> Complex:
-    root, size = sqrt(z), absolute(z)
-    return Complex(root.re / size, -root.im / size)
+    small, large = _root_parts(z)
+    ratio = small / large
+    large = 1 / (large * fma(ratio, ratio, 1))
+    re, im = (z.re < 0).select(large * ratio, large), (z.re < 0).select(large, large * ratio)
+    zero = z.re.like(0)
+    re = is_infinite(z.re).select(floats.flip_sign(zero, z.re), is_infinite(z.im).select(0, re))
+    result = Complex(re, floats.flip_sign(-_is_infinite(z).select(0, im), z.im))
+    return select(_is_zero(z), Complex(zero + math.inf, zero + math.nan), result)
 
 
 def power(z: Complex, w: Complex) -> Complex:
@@ -160,6 +168,8 @@ def power(z: Complex, w: Complex) -> Complex:
     result = _scaled(Complex(cos(phase), sin(phase)), scale)
     zero, one = z.re.like(0), z.re.like(1)
     result = select(_is_zero(z) & w.im.eq(0) & (w.re > 0), Complex(zero, zero), result)
+    is_real_limit = z.re.eq(math.inf) & z.im.eq(0) & w.im.eq(0) & (abs(w.re) > 0)
+    result = select(is_real_limit, Complex((w.re > 0).select(z.re, 0), zero), result)
     return select(_is_zero(w) | (z.re.eq(1) & z.im.eq(0)), Complex(one, zero), result)
 
 
@@ -173,10 +183,12 @@ def tanh(z: Complex) -> Complex:
     )
     denominator = fma(sinh, sinh, cosine * cosine)
     is_flat = abs(z.re) > -math.log(format_of(z.re).eps)
+    is_flat &= is_finite(z.im) | is_infinite(z.re)
     re = is_flat.select(floats.flip_sign(z.re.like(1), z.re), sinh * cosh / denominator)
-    return Complex(re, z.im.eq(0).select(z.im, sine * cosine / denominator))
+    is_real = z.im.eq(0) | (is_infinite(z.re) & ~is_finite(z.im))
+    return Complex(re, is_real.select(0, sine * cosine / denominator))
 
 
 def tan(z: Complex) -> Complex:
-    turned = tanh(Complex(-z.im, z.re))
-    return Complex(turned.im, -turned.re)
+    mirrored = tanh(Complex(z.im, z.re))
+    return Complex(mirrored.im, mirrored.re)

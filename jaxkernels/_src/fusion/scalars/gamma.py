@@ -88,12 +88,8 @@ def digamma(x: Scalar) -> Scalar:
 
 
 def digamma_without_poles(x: Scalar) -> Scalar:
-    """CHLO's is NaN at zero, and not infinite."""
+    """In the versions of JAX that emit CHLO's operation, it is NaN at zero."""
     return x.eq(0).select(math.nan, digamma(x))
-
-
-def _is_whole(x: Scalar) -> Scalar:
-    return basic.round_to_even(x).eq(x)
 
 
 @never_inlined
@@ -104,23 +100,21 @@ def zeta(s: Scalar, q: Scalar) -> Scalar:
     for term in range(1, _ZETA_TERMS):
         total += power(q + term, -s)
     start = q + _ZETA_TERMS
-    first, inverse_square = power(start, -s), 1 / (start * start)
+    integral, inverse = power(start, 1 - s), 1 / start
     series = s.like(0)
     for i, ratio in reversed(list(enumerate(coefficients.EVEN_BERNOULLI_OVER_FACTORIAL))):
-        series = fma(series, (s + (2 * i + 1)) * (s + (2 * i + 2)) * inverse_square, ratio)
-    rest = first * (start / (s - 1) + 0.5 + s / start * series)
-    result = (abs(first) < abs(total) * format_of(s).eps ** 2).select(total, total + rest)
+        series = fma(series, (s + (2 * i + 1)) * (s + (2 * i + 2)) * (inverse * inverse), ratio)
+    rest = integral * fma(inverse, fma(s * inverse, series, 0.5), 1 / (s - 1))
+    result = integral.eq(0).select(total, total + rest)
 
-    at_pole = _is_whole(s * 0.5).select(s.like(math.inf), math.nan)
-    result = (q <= 0).select(
-        _is_whole(q).select(at_pole, _is_whole(s).select(result, math.nan)), result
-    )
-    return s.eq(1).select(math.inf, (s < 1).select(math.nan, result))
+    result = ((s < 1) | ((q <= 0) & ~basic.is_whole(s))).select(math.nan, result)
+    at_pole = basic.is_even(s).select(s.like(math.inf), math.nan)
+    return s.eq(1).select(math.inf, ((q <= 0) & basic.is_whole(q)).select(at_pole, result))
 
 
 @never_inlined
 def polygamma(order: Scalar, x: Scalar) -> Scalar:
     factorial = basic.round_to_even(exponentials.exp(lgamma(order + 1)))
-    result = _is_whole(order * 0.5).select(-factorial, factorial) * zeta(order + 1, x)
-    result = order.eq(0).select(digamma_without_poles(x), result)
-    return (_is_whole(order) & (order >= 0)).select(result, math.nan)
+    result = basic.is_even(order).select(-factorial, factorial) * zeta(order + 1, x)
+    result = order.eq(0).select(digamma(x), result)
+    return (basic.is_whole(order) & (order >= 0)).select(result, math.nan)

@@ -15,10 +15,8 @@ def _any_power(x: Scalar, y: Scalar) -> Scalar:
     finite_y = floats.at_least(floats.at_most(y, huge), -huge)  # (-1) ** inf is 1.
     product, error = floats.two_product(high, finite_y)
     result = exponentials.exp_of_sum(product, fma(low, finite_y, error))
-    is_whole = basic.round_to_even(y).eq(y)
-    is_odd = is_whole & basic.round_to_even(y * 0.5).ne(y * 0.5)
-    result = floats.flip_sign(result, is_odd.select(x, 0))
-    result = ((x < 0) & (x > -math.inf) & ~is_whole).select(math.nan, result)
+    result = floats.flip_sign(result, (basic.is_whole(y) & ~basic.is_even(y)).select(x, 0))
+    result = ((x < 0) & (x > -math.inf) & ~basic.is_whole(y)).select(math.nan, result)
     return (x.eq(1) | y.eq(0)).select(1, result)
 
 
@@ -27,8 +25,11 @@ def _general_power(x: Scalar, y: Scalar) -> Scalar:
     """The special cases are a third of the work, and most programs meet none of them."""
     high, low = logarithms.precise_log(x)
     product, error = floats.two_product(high, y)
-    usual = exponentials.moderate_exp(product, fma(low, y, error))
+    correction = fma(low, y, error)
+    usual = exponentials.moderate_exp(product, correction)
     is_usual = (x > 0) & (x < math.inf) & (abs(product) < -math.log(format_of(x).tiny) - 1)
+    if not x.builder.machine.has_fma:
+        is_usual &= ~floats.is_nan(error)  # Splitting the largest exponents overflows.
     return x.builder.call_if(~is_usual, _any_power, x, y, usual=usual)
 
 

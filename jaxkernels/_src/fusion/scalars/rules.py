@@ -155,9 +155,7 @@ _BINARY = (
     "shift_right_logical shift_right_arithmetic next_after complex power atan2 polygamma zeta"
 )
 _ARITY = {"clamp": 3, "fma": 3} | dict.fromkeys(_BINARY.split(), 2)
-_DTYPES = frozenset(
-    map(np.dtype, ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8", "c8", "c16"])
-)
+_DTYPES = frozenset(np.dtype(code) for code in "?bhiqBHIQfdFD")
 
 NAMES = frozenset(_RULES)
 

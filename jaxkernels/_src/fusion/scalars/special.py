@@ -13,10 +13,15 @@ _ERFC_IS_ZERO = {FLOAT32: 10, FLOAT64: 28}
 _ERF_INV_TAIL = {FLOAT32: math.exp(-5.5), FLOAT64: math.exp(-6.25)}
 
 
+def _enlarged(x: Scalar, excess: Scalar) -> Scalar:
+    """x (1 + excess). On its own, the product of x and the excess might underflow."""
+    return fma(x, excess, x) if x.builder.machine.has_fma else x * (excess + 1)
+
+
 @inlined_at_first
 def erf(x: Scalar) -> Scalar:
     size = floats.at_most(abs(x), _ERF_IS_ONE[x.dtype])
-    near = fma(size, floats.careful_polynomial(x * x, coefficients.ERF_NEAR[x.dtype]), size)
+    near = _enlarged(size, floats.careful_polynomial(x * x, coefficients.ERF_NEAR[x.dtype]))
     exponent = fma(-size, size, polynomial(size - 1, coefficients.ERF_FAR[x.dtype]))
     return floats.flip_sign((size >= 1).select(1 - exponentials.moderate_exp(exponent), near), x)
 
@@ -46,7 +51,8 @@ def erf_inv(x: Scalar) -> Scalar:
     gap = _one_minus_square(x)
     shifted = -2 - logarithms.ordinary_log(gap)
     excess = floats.careful_polynomial(shifted, coefficients.ERF_INV_NEAR[x.dtype])
-    return x.builder.call_if(gap < _ERF_INV_TAIL[x.dtype], _erf_inv_tail, x, usual=(excess + 1) * x)
+    usual = (excess + 1) * x  # A fused operation would lose the sign of zero.
+    return x.builder.call_if(gap < _ERF_INV_TAIL[x.dtype], _erf_inv_tail, x, usual=usual)
 
 
 @never_inlined
