@@ -20,6 +20,11 @@ EXPORTING_TARGETS = jax.make_user_context(False)
 # A solve with more right-hand sides than this, and than rows, is split into two calls.
 MOST_FUSED_COLUMNS = 32
 
+# On a CPU, a Euclidean norm of this few entries is written out term by term. A longer one first
+# tries without scaling, if the array is large enough to pay for the branch. Measured on a Zen 3.
+MOST_UNROLLED_TERMS = 16
+FEWEST_ENTRIES_TO_BRANCH = 4096
+
 
 # Calls within CUDA_LIMITS that stock serves faster.
 CUDA_SLOWER: dict[str, Callable[[Problem], str | None]] = {
@@ -73,6 +78,11 @@ def _why_slower(
     return rules[target](problem)
 
 
-def forbids_targets(ctx: Any) -> bool:
-    """Whether this is a plain `jax.export`, which refuses targets that it does not know."""
-    return jax_compat.is_exporting(ctx) and not EXPORTING_TARGETS.value
+def why_no_targets(ctx: Any, platform: str) -> str | None:
+    """Why the code that a rule for `platform` is lowering may call none of our targets."""
+    if jax_compat.is_exporting(ctx) and not EXPORTING_TARGETS.value:
+        return "plain jax.export refuses targets that it does not know"
+    # What an accelerator's program hands to the host runs outside XLA's CPU client.
+    if set(ctx.platforms or ctx.module_context.platforms) != {platform}:
+        return "compute_on moves it to the host"
+    return None
