@@ -32,6 +32,9 @@ class Signature {
   size_t num_results() const { return results_.size(); }
   const std::vector<AttributeField>& attributes() const { return attributes_; }
 
+  // The number of batch axes in a call whose first result has this rank.
+  size_t BatchRank(size_t result_rank) const { return result_rank - results_[0].core.size(); }
+
   // Fills in the dtype, batch, sizes and buffers of `call`, or throws InvalidArgument.
   void Bind(const RawBuffer* operands, const RawBuffer* results, Call& call) const;
 

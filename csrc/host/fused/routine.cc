@@ -112,6 +112,7 @@ std::shared_ptr<const Step> ReadRoutine(Reader& reader, const Layout& layout) {
   } catch (const InvalidArgument& error) {
     throw InvalidArgument(name + ": " + error.what());
   }
+  if (auto direct = DirectRoutine(routine, layout)) return direct;
   return AdaptedRoutine(routine, layout);
 }
 

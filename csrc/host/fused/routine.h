@@ -31,6 +31,9 @@ struct Routine {
 
 std::shared_ptr<const Step> ReadRoutine(Reader& reader, const Layout& layout);
 
+// Works on the lanes as they are. Null if the routine has no such form.
+std::shared_ptr<const Step> DirectRoutine(const Routine& routine, const Layout& layout);
+
 // Runs the target itself, on copies in its own layout.
 std::shared_ptr<const Step> AdaptedRoutine(const Routine& routine, const Layout& layout);
 

@@ -1,0 +1,42 @@
+// Small factorisations and solves, done on a kernel's arrays as they lie in lanes.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "host/isa.h"
+#include "registry/specs/factorizations.h"
+#include "registry/specs/substitutions.h"
+
+namespace jaxkernels::fused {
+
+// All that is known at load. The problems' pointers are null.
+struct DirectProblem {
+  // Solves for one vector of lanes. `arguments` are the operands, then the results.
+  using Function = void (*)(const DirectProblem&, void* const* arguments, void* workspace);
+
+  Function solve;
+  int64_t workspace_vectors;
+  ptrdiff_t blocks;  // The distance between an array's entries, in vectors.
+  union {
+    CholeskyProblem cholesky;
+    LuProblem lu;
+    SubstitutionProblem substitution = {};
+    struct {
+      int pivots, rows;
+    } permutation;
+  };
+};
+
+// Each sets `solve` and `workspace_vectors`, for a real problem with no empty axis. They are
+// defined in host/lanes.
+template <Isa>
+void ChooseCholesky(DirectProblem& problem);
+template <Isa>
+void ChooseLu(DirectProblem& problem);
+template <Isa>
+void ChooseSubstitution(DirectProblem& problem);
+template <Isa>
+void ChoosePermutation(DirectProblem& problem);
+
+}  // namespace jaxkernels::fused
