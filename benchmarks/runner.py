@@ -76,11 +76,11 @@ def together(calls: Sequence[Call]) -> Call:
 
 
 def _calls(platform: str, batch: int, options: argparse.Namespace) -> dict[str, Call]:
-    """The launcher is left out: it runs only a user's kernel."""
+    """Without the targets that run only the code that a module carries."""
     calls = {}
     for name, target in registry.LIBRARIES[platform].targets.items():
         name = name.removeprefix("jaxkernels_")
-        if name == "cubin" or (options.targets and name not in options.targets):
+        if name in ("cubin", "fused") or (options.targets and name not in options.targets):
             continue
         fused = name == "fused_matmul"
         calls[name] = (

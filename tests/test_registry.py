@@ -44,6 +44,7 @@ def test_host_and_cuda_agree_on_the_targets_that_both_have():
             "jaxkernels_fft",
             "jaxkernels_rfft",
             "jaxkernels_irfft",
+            "jaxkernels_fused",
         }
         assert cuda.keys() - host.keys() <= {"jaxkernels_cubin", "jaxkernels_fused_matmul"}
         for name in host.keys() & cuda.keys():

@@ -39,6 +39,7 @@ from support import seeded
 FOLDER = Path(__file__).parent / "saved"
 EXPORTED = FOLDER / "exported.npz"
 CUBIN_CAPABILITY = 90
+FUSED_ARCHITECTURE = "x86_64"
 
 
 class Case(NamedTuple):
@@ -92,6 +93,16 @@ def _triton_softmax(a):
     return samples.softmax(compute_capability=CUBIN_CAPABILITY)(a.real.astype("float32"))
 
 
+def _fused(a):
+    sys.path.append(str(FOLDER.parents[1] / "fusion"))
+    return importlib.import_module("target_support").inverses_and_their_sum(a)
+
+
+def _fused_reference(a):
+    inverses = jnp.linalg.inv(jnp.linalg.cholesky(a))
+    return inverses, inverses.sum(0, keepdims=True), jnp.array(False)
+
+
 CASES = {
     "potrf": Case(lambda a: POTRF(a, lower=False, symmetrize=True)),
     "potrs": Case(lambda a, b: POTRS(a[:1], b, lower=True)),
@@ -127,6 +138,7 @@ CASES = {
         ),
         144,
     ),
+    "fused": Case(_fused, reference=_fused_reference),
     "cubin": Case(_triton_softmax, 40, lambda a: jax.nn.softmax(a.real.astype("float32"))),
 }
 

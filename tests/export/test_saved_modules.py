@@ -4,10 +4,11 @@ import jax
 import numpy as np
 import pytest
 from export_support import arrays, assert_same, in_jax, needs_flatbuffers
-from make_fixtures import CUBIN_CAPABILITY, EXPORTED, FOLDER, path_of
+from make_fixtures import CUBIN_CAPABILITY, EXPORTED, FOLDER, FUSED_ARCHITECTURE, path_of
 
 import jaxkernels
 from jaxkernels._src import registry
+from jaxkernels._src.fusion.cpu import encoding
 from support import assert_trees_close, on_gpu
 
 
@@ -38,6 +39,8 @@ def test_saved_module(path):
         and float(jax.devices()[0].compute_capability) * 10 != CUBIN_CAPABILITY
     ):
         pytest.skip("its cubin is for another architecture")
+    if name == encoding.TARGET and encoding.architecture() != FUSED_ARCHITECTURE:
+        pytest.skip("its code is for another architecture")
     with jax.default_device(jax.devices(backend)[0]):
         results = in_jax(archive["module"].tobytes(), *arrays(archive, "in"))
     for x, y in zip(results, arrays(archive, "out"), strict=True):

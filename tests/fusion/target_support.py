@@ -11,7 +11,7 @@ import pytest
 
 from jaxkernels._src import registry
 from jaxkernels._src.fusion.cpu import encoding, isas
-from jaxkernels._src.fusion.cpu.program import Frame, Program, states_bytes
+from jaxkernels._src.fusion.cpu.program import VOTES_YES, Frame, Program, states_bytes
 from jaxkernels._src.fusion.lanes import ir
 from jaxkernels._src.fusion.lanes.memory import Memory, Place
 
@@ -142,3 +142,30 @@ def run_together(plans):
 
     with jax.default_device(jax.devices("cpu")[0]):
         return jax.tree.map(np.asarray, program([plan.operands for plan in plans]))
+
+
+def inverses_and_their_sum(a):
+    """Of the Hermitian parts' factors. It has each kind of step and a vote, for a saved module."""
+    plan = Plan(a.shape[:1], 4, "scalar")
+    given = plan.read(a)
+    factor, inverse = (plan.argument(a.dtype, given.shape) for _ in range(2))
+    status = plan.argument("int32", ())
+    flags = {"lower": True, "symmetrize": True}
+    plan.steps.append(ir.Routine("jaxkernels_potrf", flags, [given], [factor, status]))
+    plan.steps.append(ir.Routine("jaxkernels_inv", {}, [factor], [inverse, status]))
+    plan.write(inverse)
+    plan.transfer("sum", inverse.array, plan.result((plan.chunks, *given.shape), a.dtype))
+    plan.allow_giving_up()
+    plan.allow_votes()
+    attributes = plan.attributes(f"""
+      %reached = load i64, ptr %state
+      store i64 1, ptr %state
+      %carried = and i64 %reached, %outcome
+      %go = trunc i64 %carried to i1
+      br i1 %go, label %work, label %vote
+    vote:
+      ret i32 {VOTES_YES}
+    work:
+      {"".join(map(call_step, range(len(plan.steps))))}
+      ret i32 0""")
+    return plan.function(attributes)(a)[:-1]

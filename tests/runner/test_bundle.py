@@ -50,8 +50,8 @@ def test_every_target_runs_from_a_moved_bundle(tmp_path, jaxkernels_command):
     program = jax.jit(lambda xs: [call.function(*x) for call, x in zip(calls, xs, strict=True)])
     exported = jaxkernels.export.export(program)(operands)
     called = set(re.findall(r"custom_call @(\w+)", exported.mlir_module()))
-    # The launcher runs only a user's kernel.
-    assert {target.name for target in targets} - called <= {"jaxkernels_cubin"}
+    # These run only the code that a module carries.
+    assert {target.name for target in targets} - called <= {"jaxkernels_cubin", "jaxkernels_fused"}
     jaxkernels.export.save(exported, tmp_path / "module")
 
     jaxkernels_command("bundle", tmp_path / "first", "--platform", PLATFORM)
