@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from jaxkernels._src.fusion import report
+from jaxkernels._src.fusion import constants, report
 from jaxkernels._src.fusion.batch import operations
 from jaxkernels._src.fusion.cpu import encoding, isas
 from jaxkernels._src.fusion.graph import reading, simplify, writing
@@ -40,6 +40,7 @@ def run(module: Any, always: bool, excluded: frozenset[str], explaining: bool) -
     with module.context, module.operation.location:
         main, body = reading.read(module)
         simplify.forward_invariants(body)
+        constants.propagate(body, isa.machine)
         simplify.remove_dead(body)
         _isolate_errors(body)
         planner = Planner(isa, always, excluded, explaining)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from jaxkernels._src.fusion.batch import operations
 from jaxkernels._src.fusion.graph.attributes import Indexing
-from jaxkernels._src.fusion.graph.nodes import Node, splat
+from jaxkernels._src.fusion.graph.nodes import Node
 
 
 class Factor(NamedTuple):
@@ -48,7 +48,7 @@ def _reduce(node: Node) -> list[Factor]:
     count, reduced = len(node.results), node["dimensions"]
     kept = [dim for dim in range(len(node.operands[0].shape)) if dim not in reduced]
     factors = [Factor([dim] * count + [None] * count + [to] * count) for to, dim in enumerate(kept)]
-    is_sum = operations.combiner(node) == "add" and splat(node.operands[1]) == 0
+    is_sum = operations.combiner(node) == "add" and node.operands[1].known == 0
     if (is_sum and node.result.dtype != bool) or operations.is_vote(node):
         factors += [Factor([dim, None, None], True) for dim in reduced]
     return factors
@@ -146,7 +146,7 @@ def _custom_call(node: Node) -> list[Factor]:
 
 
 _RULES: dict[str, Callable[[Node], list[Factor]]] = {
-    "constant": lambda node: _aligned(node) if splat(node.result) is not None else [],
+    "constant": lambda node: _aligned(node) if node.result.known is not None else [],
     "broadcast_in_dim": _broadcast,
     "transpose": lambda node: [Factor([dim, to]) for to, dim in enumerate(node["permutation"])],
     "slice": lambda node: _aligned(node, _changed(node.operands[0].shape, node.result.shape)),

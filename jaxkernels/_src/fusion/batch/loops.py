@@ -11,7 +11,7 @@ from typing import NamedTuple
 from jaxkernels._src.fusion.batch import dimensions, operations
 from jaxkernels._src.fusion.batch.axes import Axis
 from jaxkernels._src.fusion.graph import simplify
-from jaxkernels._src.fusion.graph.nodes import Block, Node, Use, Value, splat, used
+from jaxkernels._src.fusion.graph.nodes import Block, Node, Use, Value, used
 
 _ADDITIVE = frozenset(
     "add subtract negate reshape transpose broadcast_in_dim slice reverse concatenate pad "
@@ -54,7 +54,7 @@ def summands(node: Node) -> list[int]:
         inexact = op != "convert" or node.result.dtype.kind in "fc"  # type: ignore[union-attr]
         return list(range(len(node.operands))) if inexact else []
     if op in ("reduce", "scatter") and operations.combiner(node) == "add":
-        return [0, len(node.operands) - 1] if op == "scatter" or splat(node.operands[1]) == 0 else []
+        return [0, len(node.operands) - 1] if op == "scatter" or node.operands[1].known == 0 else []
     known = {"select": [1, 2], "dynamic_update_slice": [0, 1], "dynamic_slice": [0], "gather": [0]}
     return known.get(op, [])
 

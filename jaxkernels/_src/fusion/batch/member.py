@@ -13,7 +13,7 @@ from jaxkernels._src.fusion.batch import loops, operations
 from jaxkernels._src.fusion.batch.axes import Axis, Port, locate
 from jaxkernels._src.fusion.batch.regions import Region
 from jaxkernels._src.fusion.graph import simplify
-from jaxkernels._src.fusion.graph.nodes import Block, Node, Use, Value, splat, used
+from jaxkernels._src.fusion.graph.nodes import Block, Node, Use, Value, used
 from jaxkernels._src.fusion.graph.attributes import Filled
 
 Placement = tuple[int | None, ...]  # The stride of each axis of the batch.
@@ -59,6 +59,12 @@ def segments(
     return [segment for segment in reversed(found) if segment[0] > 1]
 
 
+def _is_worth_repeating(node: Node) -> bool:
+    """Proofs about a loop need to see where the flags that it starts with come from."""
+    is_flag = operations.is_elementwise(node) and node.result.dtype == bool and not node.result.shape
+    return is_flag or (node.op in operations.LIGHT and node.op != "constant")
+
+
 class _Extraction:
     def __init__(self, region: Region, batch: Sequence[Axis]) -> None:
         self._batch, self._partial = batch, region.partial
@@ -83,7 +89,8 @@ class _Extraction:
             if stride:
                 shape[locate(value.shape, stride, extent)[0]] //= extent  # type: ignore[index]
                 copies *= extent
-        return Value(tuple(shape), value.dtype, copies=copies, varying=copies > 1 or partial)
+        known = None if partial else value.known
+        return Value(tuple(shape), value.dtype, None, None, known, copies, copies > 1 or partial)
 
     def _define(self, value: Value) -> Value:
         placement = self._placement(value)
@@ -111,14 +118,14 @@ class _Extraction:
         if key in self._values:
             return self._values[key]
         source, share = value.node, self._share(value, placement)
-        if (number := splat(value)) is not None or not value.size:
+        if (number := value.known) is not None or not value.size:
             literal = Filled(0 if number is None else number, share.dtype)
             self._body.nodes.append(Node("constant", [], [share], {"value": literal}))
         elif (
             source
             and self._placement(value) == placement
             and not operations.why_unsupported(source)
-            and (source.op in operations.LIGHT - {"constant"} or self._is_constant(value))
+            and (_is_worth_repeating(source) or self._is_constant(value))
         ):
             self._copy(source, self._body.nodes)
             return self._values[key]
@@ -129,7 +136,7 @@ class _Extraction:
         return share
 
     def _once(self, value: Value, axes: Sequence[int], into: list[Node]) -> Value:
-        if not axes or splat(value) == 0:
+        if not axes or value.known == 0:
             return value
         result = Value(value.shape, value.dtype, varying=True)
         into.append(Node("once", [value], [result], {"axes": tuple(axes)}))

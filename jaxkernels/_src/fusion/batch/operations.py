@@ -4,7 +4,7 @@ import functools
 
 from jaxkernels._src import registry
 from jaxkernels._src.fusion.graph import simplify
-from jaxkernels._src.fusion.graph.nodes import Block, Node, splat
+from jaxkernels._src.fusion.graph.nodes import Block, Node
 from jaxkernels._src.fusion.scalars import rules
 from jaxkernels._src.signature import Signature
 
@@ -135,7 +135,7 @@ def is_vote(node: Node) -> bool:
     """Whether it is `any` or `all` of a whole array."""
     if node.op != "reduce" or node.result.dtype != bool or node.result.size != 1:
         return False
-    return (combiner(node), splat(node.operands[1])) in (("or", False), ("and", True))
+    return (combiner(node), node.operands[1].known) in (("or", False), ("and", True))
 
 
 def work_per_entry(node: Node) -> int:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from jaxkernels._src.fusion.batch import loops, operations
 from jaxkernels._src.fusion.batch.axes import Axis
 from jaxkernels._src.fusion.batch.loops import Obstacle
+from jaxkernels._src.fusion.graph import writing
 from jaxkernels._src.fusion.graph.nodes import Block, Node, Use, Value, used
 
 
@@ -58,7 +59,7 @@ class Cutter:
             sources = [use for use in uses if used(use).node in self._admitted]
             # A node that is the same for all members joins only to keep a region in one piece.
             glue = any(axis.agrees(use) and used(use) not in self._partial for use in sources)
-            if not touched and not sources:
+            if (not touched and not sources) or node.op == writing.EMITTED:
                 continue
             verdict = loops.admit(node, axis, excluded)
             if not isinstance(verdict, Obstacle):

@@ -13,7 +13,7 @@ from typing import Any
 
 from jaxkernels._src.fusion.batch import operations
 from jaxkernels._src.fusion.graph import simplify
-from jaxkernels._src.fusion.graph.nodes import Block, Node, Value, splat
+from jaxkernels._src.fusion.graph.nodes import Block, Node, Value
 
 _OPAQUE = frozenset(("while", "case", "vote", "lanes_vote", "give_up"))
 _DEEPEST = 150  # Below this a value is just a symbol, which is always safe.
@@ -100,6 +100,8 @@ class _World:
             return self._logical("any" if args[1] is _TRUTH[False] else "all", args[:1], shapes)
         if op in ("broadcast_in_dim", "transpose", "slice") and args[0].op in ("truth", "number"):
             return args[0]
+        if op == "compare" and node["comparison_direction"] == "NE" and args[1] is _TRUTH[False]:
+            return args[0]
         if op == "select" and args[1] is args[2]:
             return args[1]
         if _writes_back(node, args):
@@ -118,7 +120,7 @@ class _World:
         def evaluate(value: Value) -> _Term:
             nonlocal depth
             if value not in known:
-                node, number = value.node, splat(value)
+                node, number = value.node, value.known
                 if number is not None:
                     term = self._term("number", (), (value.dtype, repr(number)))
                     known[value] = _TRUTH[bool(number)] if value.dtype == bool else term

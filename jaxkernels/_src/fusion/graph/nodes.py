@@ -16,6 +16,7 @@ class Value:
     dtype: np.dtype | None  # None if kernels cannot hold it, as for a token or bfloat16.
     type: Any = None  # MLIR's, if it was read from a module.
     node: Node | None = None  # None for a block's parameter.
+    known: Any = None  # The number that fills it, if there is one and it is known.
     # In a member's graph: how many such arrays the whole batch has, and whether they differ.
     copies: int = 1
     varying: bool = False
@@ -25,7 +26,7 @@ class Value:
         return math.prod(self.shape)
 
     def twin(self) -> Value:
-        return Value(self.shape, self.dtype, self.type, None, self.copies, self.varying)
+        return Value(self.shape, self.dtype, self.type, None, self.known, self.copies, self.varying)
 
 
 @dataclasses.dataclass(eq=False, slots=True)
@@ -143,13 +144,3 @@ def splice(
             into.append(copy)
         copies.update(zip(node.results, results, strict=True))
     return [copies.get(value, value) for value in block.operands]
-
-
-def splat(value: Value) -> Any:
-    """The number that fills a constant array, or None if it is not known to be one."""
-    while value.node and value.node.op in ("broadcast_in_dim", "reshape"):
-        value = value.node.operands[0]
-    if value.node and value.node.op == "convert" and value.dtype is not None:
-        number = splat(value.node.operands[0])
-        return number if number in (0, 1) else None  # These convert exactly.
-    return value.node["value"].splat if value.node and value.node.op == "constant" else None

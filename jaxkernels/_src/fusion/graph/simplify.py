@@ -5,7 +5,7 @@ import heapq
 from collections.abc import Iterator
 from typing import Any
 
-from jaxkernels._src.fusion.graph.nodes import Block, Node, Use, Value, splat, substitute, used
+from jaxkernels._src.fusion.graph.nodes import Block, Node, Use, Value, substitute, used
 
 _ACTIONS = frozenset(("send", "recv", "infeed", "outfeed", "func.call", "give_up"))
 
@@ -180,9 +180,9 @@ def counter(loop: Node) -> tuple[int, int] | None:
     if test.operands[0] not in head.parameters or test.operands[0].dtype.kind not in "iu":  # type: ignore[union-attr]
         return None
     index = head.parameters.index(test.operands[0])
-    step, limit = body.operands[index].node, splat(test.operands[1])
+    step, limit = body.operands[index].node, test.operands[1].known
     if not step or step.op != "add" or step.operands[0] is not body.parameters[index]:
         return None
-    if limit is None or splat(step.operands[1]) != 1 or splat(loop.operands[index]) != 0:
+    if limit is None or step.operands[1].known != 1 or loop.operands[index].known != 0:
         return None
     return index, max(limit, 0)

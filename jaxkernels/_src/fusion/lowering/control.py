@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from jaxkernels._src.fusion.graph import simplify
-from jaxkernels._src.fusion.graph.nodes import Block, Node, Value, splat
+from jaxkernels._src.fusion.graph.nodes import Block, Node, Value
 from jaxkernels._src.fusion.lanes import ir
 from jaxkernels._src.fusion.lanes.ir import Scalar
 from jaxkernels._src.fusion.lowering import shapes, tensors
@@ -29,7 +29,7 @@ def _from_scalars(scope: Scope, value: Value, scalars: Iterator[Scalar]) -> Tens
 
 def _affine(value: Value, counter: Value) -> tuple[int, int] | None:
     """(a, b), if the value is a * counter + b."""
-    node, number = value.node, splat(value)
+    node, number = value.node, value.known
     if value is counter or number is not None:
         return (1, 0) if value is counter else (0, number)
     if not node or node.op not in ("add", "subtract"):

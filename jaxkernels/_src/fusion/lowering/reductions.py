@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from jaxkernels._src.fusion.batch import operations
-from jaxkernels._src.fusion.graph.nodes import Node, splat
+from jaxkernels._src.fusion.graph.nodes import Node
 from jaxkernels._src.fusion.lanes.builder import Builder
 from jaxkernels._src.fusion.lanes.ir import BOOL, INT32, INT64, Scalar
 from jaxkernels._src.fusion.lowering import tensors
@@ -140,7 +140,7 @@ def reduce(scope: Scope, node: Node) -> list[Tensor]:
                 terms = [_tree(terms, combine)]
             return functools.reduce(combine, terms, totals)
 
-        merge = combine if kind == "add" and splat(node.operands[1]) == 0 else None
+        merge = combine if kind == "add" and node.operands[1].known == 0 else None
         unrolled = math.prod(reduced) if expanded else 8 if kind else 2
         return fold(scope.builder, reduced, initial, include, varying, merge, unrolled)
 
