@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jaxkernels._src.fusion.lanes.ir import Scalar
+from jaxkernels._src.fusion.lanes.ir import FLOAT64, Scalar
 from jaxkernels._src.fusion.scalars.inlining import inlined_at_first
 
 
@@ -22,12 +22,26 @@ def _safe_divisor(x: Scalar, y: Scalar) -> Scalar:
     return traps.select(1, y)
 
 
+def _divides_as_floats(x: Scalar, y: Scalar) -> bool:
+    """Vectors have no integer division, and float64's is exact for 32 bits."""
+    return _width(x) <= 32 and y.op != "const" and (x.varying or y.varying)
+
+
+def _quotient(x: Scalar, y: Scalar) -> Scalar:
+    if _divides_as_floats(x, y):
+        return (x.convert(FLOAT64) / y.convert(FLOAT64)).convert(x.dtype)
+    return x / y
+
+
 def divide(x: Scalar, y: Scalar) -> Scalar:
-    return y.eq(0).select(-1, x / _safe_divisor(x, y))
+    return y.eq(0).select(-1, _quotient(x, _safe_divisor(x, y)))
 
 
 def remainder(x: Scalar, y: Scalar) -> Scalar:
-    return y.eq(0).select(x, x.apply("rem", _safe_divisor(x, y)))
+    divisor = _safe_divisor(x, y)
+    if _divides_as_floats(x, divisor):
+        return y.eq(0).select(x, x - _quotient(x, divisor) * divisor)
+    return y.eq(0).select(x, x.apply("rem", divisor))
 
 
 def absolute(x: Scalar) -> Scalar:
