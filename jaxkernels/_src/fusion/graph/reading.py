@@ -9,6 +9,15 @@ from jax.interpreters.mlir import ir
 from jaxkernels._src.fusion.graph.attributes import DTYPES, convert
 from jaxkernels._src.fusion.graph.nodes import Block, Node, Value, splice
 
+# Custom calls that are elementwise operations, and go by the names of their targets.
+_ELEMENTWISE_TARGETS = ("cpu_lgamma_ffi", "cpu_digamma_ffi")
+
+
+def _name(op: Any) -> str:
+    name = op.name.removeprefix("stablehlo.").removeprefix("chlo.")
+    target = op.attributes["call_target_name"].value if name == "custom_call" else None
+    return target if target in _ELEMENTWISE_TARGETS else name
+
 
 class _Reader:
     def __init__(self, module: Any) -> None:
@@ -46,7 +55,7 @@ class _Reader:
             attributes = (named[i] for i in range(len(named)))
             nodes.append(
                 Node(
-                    op.name.removeprefix("stablehlo.").removeprefix("chlo."),
+                    _name(op),
                     [values[operand] for operand in op.operands],
                     self._define(op.results, values),
                     {each.name: self._attribute(each.attr) for each in attributes},
