@@ -3,7 +3,6 @@
 import numpy as np
 
 from jaxkernels._src.fusion.lanes.ir import FLOAT64, Scalar
-from jaxkernels._src.fusion.scalars.inlining import inlined_at_first
 
 
 def _width(x: Scalar) -> int:
@@ -80,15 +79,3 @@ def multiply_high(x: Scalar, y: Scalar) -> Scalar:
     first = x_high * y_low + (x_low * y_low >> 32)
     second = x_low * y_high + (first & mask)
     return x_high * y_high + (first >> 32) + (second >> 32)
-
-
-@inlined_at_first
-def power(x: Scalar, y: Scalar) -> Scalar:
-    """Like XLA, this reads only the six low bits of the exponent."""
-    result, square = x.like(1), x
-    for bit in range(6):
-        result = (y & 1 << bit).ne(0).select(result * square, result)
-        square = square * square
-    if x.dtype.kind == "u":
-        return result
-    return ((y < 0) & absolute(x).ne(1)).select(0, result)

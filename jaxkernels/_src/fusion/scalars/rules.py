@@ -114,7 +114,7 @@ _TABLE: dict[str, dict[str, _Rule]] = {
     "sqrt": {"f": floats.sqrt, "c": complex_functions.sqrt},
     "rsqrt": {"f": lambda x: 1 / floats.sqrt(x), "c": complex_functions.rsqrt},
     "cbrt": {"f": powers.cbrt},
-    "power": {"iu": integers.power, "f": powers.power, "c": complex_functions.power},
+    "power": {"f": powers.power, "c": complex_functions.power},
     "exponential": {"f": exponentials.exp, "c": complex_functions.exp},
     "exponential_minus_one": {"f": exponentials.expm1, "c": complex_functions.expm1},
     "exp2": {"f": exponentials.exp2},
