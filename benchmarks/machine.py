@@ -27,13 +27,14 @@ def is_gpu() -> bool:
     return jax.default_backend() == "gpu"
 
 
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def describe() -> str:
     if is_gpu():
         return f"{jax.devices()[0].device_kind}, JAX {jax.__version__}"
     cpuinfo = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     isa = registry.LIBRARIES["cpu"].state.split()[0]
-    return (
-        f"{model[1] if model else platform.machine()}, {cores} cores, {isa}, JAX {jax.__version__}"
-    )
+    return f"{model[1] if model else platform.machine()}, {cores()} cores, {isa}, JAX {jax.__version__}"

@@ -1,6 +1,7 @@
 """The suite runs on JAX's default device, so on a GPU machine it tests the CUDA kernels."""
 
 import os
+import tempfile
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Workers share the GPU.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its threads crawl on cores that are shared.
@@ -27,6 +28,9 @@ def pytest_addoption(parser):
         "--large", action="store_true", help="also test buffers above 2^31 bytes, which takes 12 GB"
     )
     parser.addoption(
+        "--fuse-always", action="store_true", help="fuse all that can be, in every test"
+    )
+    parser.addoption(
         "--emulate-cuda",
         action="store_true",
         help="run the CUDA kernels on the CPU (install with JAXKERNELS_CUDA_EMULATOR=ON)",
@@ -34,6 +38,9 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    cache = tempfile.TemporaryDirectory()
+    config.add_cleanup(cache.cleanup)
+    os.environ["JAXKERNELS_CACHE_DIR"] = cache.name
     if config.getoption("--emulate-cuda"):
         from support import emulator
 
@@ -42,7 +49,9 @@ def pytest_configure(config):
 
 
 @pytest.fixture(autouse=True)
-def _stock_afterwards():
+def _stock_afterwards(request):
+    if request.config.getoption("--fuse-always"):
+        jaxkernels.enable(only=(), fuse="always")
     yield
     jaxkernels.disable()
 

@@ -147,5 +147,5 @@ def test_takes_symbolic_sizes_abstract_meshes_and_tracers():
 def test_the_module_that_it_reads_is_the_real_one():
     traced = jax.jit(lambda a: jnp.linalg.cholesky(jaxkernels.linalg.inv(a) @ a)).trace(A)
     with jaxkernels.enabled():
-        module, _ = lowered_calls.lower(traced)
+        module, *_ = lowered_calls.lower(traced)
         assert str(module) == str(traced.lower().compiler_ir())

@@ -1,9 +1,11 @@
-"""Times whole programs with and without `jaxkernels.enable()`, and compares their results."""
+"""Times whole programs under stock JAX, `enable(fuse=False)` and `enable()`, and compares results."""
 
 import argparse
 import contextlib
 import functools
 import json
+import os
+import re
 import statistics
 import subprocess
 import sys
@@ -22,55 +24,61 @@ from benchmarks.operation import LEAST_RATIO
 from benchmarks.programs import catalog
 
 PROGRAMS = catalog.PLAIN | catalog.LIBRARY
-TOLERANCES = catalog.TOLERANCES
-CPU_TARGET, GPU_TARGET, COMPILE_TARGET, IMPORT_TARGET_MS = 2, 3, 1.1, 100
+SIDES = {
+    "stock": contextlib.nullcontext,
+    "unfused": functools.partial(jaxkernels.enabled, fuse=False),
+    "ours": jaxkernels.enabled,
+}
 
 
-class Compiled(NamedTuple):
-    name: str
-    dtype: str
-    runs: dict[str, Callable[[], Any]]  # By side.
-    compile_seconds: dict[str, float]
+class Side(NamedTuple):
+    run: Callable[[], Any]
+    compile_seconds: float  # Lowering and compiling. Tracing is the same for all.
+    mebibytes: float  # XLA's temporary arrays, and the scratch of fused kernels on every thread.
 
 
-def compile_program(name: str, dtype: str, scale: int, exclude: list[str]) -> Compiled:
-    jax.config.update("jax_enable_x64", dtype == "float64")
+def compile_sides(name: str, scale: int, sides: list[str]) -> dict[str, Side]:
     function, arguments = PROGRAMS[name](scale)
-    jax.eval_shape(function, *arguments)  # So that neither side pays for a library's first use.
-    runs, seconds = {}, {}
-    sides = {"stock": contextlib.nullcontext(), "ours": jaxkernels.enabled(exclude=exclude)}
-    for side, context in sides.items():
-        with context:
+    traced, compiled = jax.jit(function).trace(*arguments), {}
+    for side in sides:
+        with SIDES[side]():
             jax.clear_caches()
             start = time.perf_counter()
-            executable = jax.jit(function).lower(*arguments).compile()
-            seconds[side] = time.perf_counter() - start
-        runs[side] = lambda run=executable: jax.block_until_ready(run(*arguments))
-    return Compiled(name, dtype, runs, seconds)
+            lowered = traced.lower()
+            executable = lowered.compile()
+            seconds = time.perf_counter() - start
+        scratch = max(map(int, re.findall(r'scratch_bytes = "(\d+)', lowered.as_text())), default=0)
+        memory = executable.memory_analysis().temp_size_in_bytes + scratch * machine.cores()
+        compiled[side] = Side(
+            lambda run=executable: jax.block_until_ready(run(*arguments)), seconds, memory / 2**20
+        )
+    return compiled
 
 
-def time_program(compiled: Compiled, budget: float) -> report.Row:
-    jax.config.update("jax_enable_x64", compiled.dtype == "float64")
+def time_sides(name: str, dtype: str, sides: dict[str, Side], budget: float) -> report.Row:
     results = {}
 
     def run(side: str) -> None:
-        results[side] = compiled.runs[side]()
+        results[side] = sides[side].run()
 
-    sides: Any = {side: functools.partial(run, side) for side in compiled.runs}
-    seconds = measure.median_seconds(sides, budget)
+    seconds = measure.median_seconds({side: functools.partial(run, side) for side in sides}, budget)
     stock, ours = (jax.tree.leaves(jax.device_get(results[side])) for side in ("stock", "ours"))
-    differences = [np.abs(x - y).max() / np.abs(y).max() for x, y in zip(ours, stock, strict=True)]
+    differences = [
+        np.abs(x - y).max() / max(np.abs(y).max(), np.finfo(dtype).tiny)
+        for x, y in zip(ours, stock, strict=True)
+    ]
     difference = float(np.max(differences))
     return {
-        "program": compiled.name,
-        "dtype": compiled.dtype,
+        "program": name,
+        "dtype": dtype,
         "stock ms": 1e3 * seconds["stock"],
         "ours ms": 1e3 * seconds["ours"],
         "ratio": seconds["stock"] / seconds["ours"],
-        "stock compile s": compiled.compile_seconds["stock"],
-        "ours compile s": compiled.compile_seconds["ours"],
+        **({"over unfused": seconds["unfused"] / seconds["ours"]} if "unfused" in sides else {}),
+        **{f"{side} compile s": sides[side].compile_seconds for side in ("stock", "ours")},
+        **{f"{side} MiB": sides[side].mebibytes for side in ("stock", "ours")},
         "difference": difference,
-        "agrees": difference <= catalog.tolerance(compiled.name, compiled.dtype),
+        "agrees": difference <= catalog.tolerance(name, dtype),
     }
 
 
@@ -81,51 +89,73 @@ def import_milliseconds() -> float:
 
 
 def summary(rows: list[report.Row]) -> str:
-    mean = statistics.geometric_mean(row["ratio"] for row in rows)
-    target = GPU_TARGET if machine.is_gpu() else CPU_TARGET
-    slow = sum(row["ratio"] < LEAST_RATIO for row in rows)
-    compiling = [row["ours compile s"] / row["stock compile s"] for row in rows]
-    return (
-        f"Times faster than stock: {mean:.2f} (target {target}); "
-        f"{slow} of {len(rows)} below {LEAST_RATIO}x\n"
-        f"Compile time over stock's: {statistics.geometric_mean(compiling):.2f}, "
-        f"at most {max(compiling):.2f} (target {COMPILE_TARGET})\n"
-        f"import jaxkernels: {import_milliseconds():.0f} ms (target {IMPORT_TARGET_MS})"
+    lines = []
+    for dtype in dict.fromkeys(row["dtype"] for row in rows):
+        for kind, names in (("plain", catalog.PLAIN), ("library", catalog.LIBRARY)):
+            ratios = [r["ratio"] for r in rows if r["dtype"] == dtype and r["program"] in names]
+            if ratios:
+                median = statistics.median(ratios)
+                lines.append(
+                    f"Median of {len(ratios)} {kind} programs, {dtype}: {median:.1f}x stock"
+                )
+    slow = sum(row.get("over unfused", 1) < LEAST_RATIO for row in rows)
+    late = sum(
+        row["ours compile s"] > max(2 * row["stock compile s"], row["stock compile s"] + 3)
+        for row in rows
+    )
+    return "\n".join(
+        [
+            *lines,
+            f"Below {LEAST_RATIO}x of fuse=False: {slow} of {len(rows)}",
+            f"Compiling takes over twice stock's time, and over 3 s more: {late} of {len(rows)}",
+            f"import jaxkernels: {import_milliseconds():.0f} ms",
+        ]
     )
 
 
-def main() -> None:
-    machine.prepare()
+def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.programs", description=__doc__)
     add = parser.add_argument
-    add(
-        "--programs",
-        nargs="+",
-        choices=PROGRAMS,
-        default=PROGRAMS,
-        metavar="NAME",
-        help=", ".join(PROGRAMS),
-    )
-    add("--dtypes", nargs="+", choices=TOLERANCES, default=TOLERANCES)
+    names = ", ".join(PROGRAMS)
+    add("--programs", nargs="+", choices=PROGRAMS, default=PROGRAMS, metavar="NAME", help=names)
+    add("--dtypes", nargs="+", choices=catalog.TOLERANCES, default=catalog.TOLERANCES)
     add("--scale", type=int, default=1, help="multiplies each batch")
     add("--exclude", nargs="+", default=[], metavar="OP", help="operations to leave with stock JAX")
+    add("--skip-unfused", action="store_true", help="do not time fuse=False")
     add("--seconds", type=float, default=1, help="the time to spend on each program")
     add("--json", type=Path, help="write every measurement to this file")
     options = parser.parse_args()
     if options.scale < 1:
         parser.error("--scale must be positive")
+    return options
 
+
+def main() -> None:
+    machine.prepare()
+    options = parse_options()
+    for side in ("unfused", "ours"):
+        SIDES[side] = functools.partial(SIDES[side], exclude=options.exclude)
+    sides = [side for side in SIDES if side != "unfused" or not options.skip_unfused]
+
+    os.environ.setdefault("JAXKERNELS_CACHE_MIB", "0")
     jax.config.update("jax_enable_compilation_cache", False)
-    with jaxkernels.enabled():  # So that no program pays for starting the compiler.
+    with jaxkernels.enabled(fuse="always"):  # So that no program pays for starting the compilers.
         jax.jit(jax.numpy.linalg.inv)(np.eye(2))
+    rows = []
     cases = [(name, dtype) for name in options.programs for dtype in options.dtypes]
-    compiled = [
-        compile_program(*case, options.scale, options.exclude)
-        for case in tqdm(cases, "compiling", disable=None)
-    ]
-    rows = [time_program(each, options.seconds) for each in tqdm(compiled, "timing", disable=None)]
-    if options.json:
-        options.json.write_text(json.dumps({"machine": machine.describe(), "rows": rows}, indent=1))
+    for name, dtype in tqdm(cases, disable=None):
+        jax.config.update("jax_enable_x64", dtype == "float64")
+        try:
+            compiled = compile_sides(name, options.scale, sides)
+        except ImportError as error:
+            print(f"{name} is skipped: {error}", file=sys.stderr)
+            continue
+        rows.append(time_sides(name, dtype, compiled, options.seconds))
+        if options.json:
+            contents = {"machine": machine.describe(), "rows": rows}
+            options.json.write_text(json.dumps(contents, indent=1))
+    if not rows:
+        sys.exit("No program could be run.")
     print(f"{report.records(rows)}\n\n{machine.describe()}\n{summary(rows)}")
     if wrong := [f"{row['program']} {row['dtype']}" for row in rows if not row["agrees"]]:
         sys.exit(f"RESULTS DIFFER: {', '.join(wrong)}")

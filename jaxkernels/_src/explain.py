@@ -68,7 +68,7 @@ def explain(fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Explanation:
 
     traced = jax.jit(functools.partial(fn, **kwargs)).trace(*args)
     with overrides.FUSING(None):
-        module, found = lowered_calls.lower(traced)
+        module, found, on_cpu = lowered_calls.lower(traced)
 
     calls: list[Call] = []
     stock_products: collections.Counter[str | None] = collections.Counter()
@@ -89,7 +89,7 @@ def explain(fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Explanation:
             for reason, count in stock_products.items()
         ),
     ]
-    if fusing := overrides.FUSING.value:
+    if on_cpu and (fusing := overrides.FUSING.value):
         from jaxkernels._src.fusion import pipeline
 
         explanation.regions, explanation.stops = pipeline.run(module, *fusing, explaining=True)

@@ -186,6 +186,11 @@ def lower_watching(
     return traced.lower(lowering_platforms=(export.default_export_platform(),), **options)
 
 
+def platforms_of(lowered: Any) -> tuple[str, ...]:
+    named = getattr(getattr(lowered, "_lowering", None), "_platforms", None)
+    return tuple(named or [export.default_export_platform()])
+
+
 def edit_cpu_modules(edit: Callable[[Any], None], undo: contextlib.ExitStack) -> None:
     """Calls `edit` on each module that is lowered to run on the CPU, if JAX still lets us."""
 

@@ -88,7 +88,9 @@ class Plan:
 
     def argument(self, dtype, shape, varying=True):
         dtype, real = np.dtype(dtype), real_dtype(dtype)
-        array = self.array(real, math.prod(shape) * dtype.itemsize // real.itemsize, varying=varying)
+        array = self.array(
+            real, math.prod(shape) * dtype.itemsize // real.itemsize, varying=varying
+        )
         return ir.Argument(array, dtype, tuple(shape))
 
     def read(self, x):

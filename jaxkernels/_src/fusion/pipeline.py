@@ -1,12 +1,16 @@
 """The pass from a StableHLO module to one that calls fused kernels."""
 
+import math
 from typing import Any
+
+from jax.interpreters.mlir import ir
+from jaxlib.mlir.dialects import sdy
 
 from jaxkernels._src.fusion import constants, report
 from jaxkernels._src.fusion.batch import operations
 from jaxkernels._src.fusion.cpu import encoding, isas
 from jaxkernels._src.fusion.graph import reading, simplify, writing
-from jaxkernels._src.fusion.graph.nodes import Block
+from jaxkernels._src.fusion.graph.nodes import Block, Node
 from jaxkernels._src.fusion.planner import Planner
 
 
@@ -21,24 +25,39 @@ def _isolate_errors(body: Block) -> None:
                     simplify.sink_into(branch, block, uses)
 
 
+def _manual_devices(module: Any, node: Node) -> int:
+    """Among how many devices a `shard_map` itself splits its operands."""
+    attributes = node.origin[0].attributes
+    shardings = sdy.TensorShardingPerValueAttr(attributes["out_shardings"]).shardings
+    if not shardings:
+        return 1
+    name = sdy.TensorShardingAttr(shardings[0]).mesh_or_ref.value
+    mesh = sdy.MeshAttr(ir.SymbolTable(module.operation)[name].attributes["mesh"])
+    manual = set(sdy.ManualAxesAttr(attributes["manual_axes"]))
+    return math.prod(axis.size for axis in map(sdy.MeshAxisAttr, mesh.axes) if axis.name in manual)
+
+
 def _local_blocks(module: Any, body: Block) -> list[Block]:
-    """Those that XLA will not split among devices."""
-    manual = [node.blocks[0] for node in body.walk() if _is_wholly_manual(module, node)]
-    partitions = module.operation.attributes["mhlo.num_partitions"].value
-    return manual if partitions > 1 else [body, *manual]
+    """Those that XLA will not split among devices. It would have to gather a kernel's operands."""
+    devices = module.operation.attributes["mhlo.num_partitions"].value
+    maps = [node for node in body.walk() if node.op == "sdy.manual_computation"]
+    local = [node.blocks[0] for node in maps if _manual_devices(module, node) == devices]
+    return local if devices > 1 else [body, *local]
 
 
-def _is_wholly_manual(module: Any, node: Any) -> bool:
-    return node.op == "sdy.manual_computation"
+def _refusal(reason: str) -> report.Report:
+    return report.Report((), (report.Stop("the program", "", reason),))
 
 
 def run(module: Any, always: bool, excluded: frozenset[str], explaining: bool) -> report.Report:
     """Changes the module, unless it is only `explaining` or something is raised."""
     isa = isas.find(encoding.active_isa())
     if isa is None:
-        return report.Report((), (report.Stop("the program", "", "no code for this processor"),))
+        return _refusal("no code is generated for this processor")
     with module.context, module.operation.location:
         main, body = reading.read(module)
+        if not _local_blocks(module, body):
+            return _refusal("it runs on several devices, and only the body of a shard_map is fused")
         simplify.forward_invariants(body)
         constants.propagate(body, isa.machine)
         simplify.remove_dead(body)

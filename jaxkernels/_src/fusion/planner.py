@@ -53,7 +53,9 @@ class Planner:
                 reason = self._why_not(plan, repeats)
                 if self.explaining:
                     described = self._describe(region, plan, reason, cutter.borders(region))
-                    declined.append((region, described)) if reason else self.regions.append(described)
+                    declined.append((region, described)) if reason else self.regions.append(
+                        described
+                    )
                 if not reason:
                     accepted.append((region, plan))
             self._replace(block, accepted)
@@ -143,7 +145,9 @@ class Planner:
             for each in (*([] if node in gone else [node]), *calls.get(node, ()))
         ]
         # A light node that only the kernels needed may refer to values that no longer exist.
-        uses = [value for node in nodes if node.op not in operations.LIGHT for value in node.inputs()]
+        uses = [
+            value for node in nodes if node.op not in operations.LIGHT for value in node.inputs()
+        ]
         needed, block.nodes = {*uses, *block.operands}, []
         for node in reversed(nodes):
             if node.op not in operations.LIGHT or node.result in needed:

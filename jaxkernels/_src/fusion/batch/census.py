@@ -56,7 +56,9 @@ def _counts(node: Node, kind: str) -> tuple[int, int]:
     if kind == "elementwise":
         return entries, moved(node).size * operations.work_per_entry(node)
     if kind == "product":
-        return sum(map(_reals, values)), multiplications(node) * (entries // max(node.result.size, 1)) ** 2
+        return sum(map(_reals, values)), multiplications(node) * (
+            entries // max(node.result.size, 1)
+        ) ** 2
     if kind == "routine":
         factor = _ITERATIVE.get(node["call_target_name"].removeprefix("jaxkernels_"), 0.5)
         largest = max(map(_reals, values))
@@ -122,7 +124,9 @@ def expansion(member: Member) -> tuple[int, int]:
         length = sum(
             instructions
             if size <= small and (kind != "product" or instructions <= written)
-            else 120 if kind == "product" else 12
+            else 120
+            if kind == "product"
+            else 12
             for kind, size, instructions in sized
         )
         if length <= routing.most_instructions(len(sized)):

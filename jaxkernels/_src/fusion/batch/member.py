@@ -61,7 +61,9 @@ def segments(
 
 def _is_worth_repeating(node: Node) -> bool:
     """Proofs about a loop need to see where the flags that it starts with come from."""
-    is_flag = operations.is_elementwise(node) and node.result.dtype == bool and not node.result.shape
+    is_flag = (
+        operations.is_elementwise(node) and node.result.dtype == bool and not node.result.shape
+    )
     return is_flag or (node.op in operations.LIGHT and node.op != "constant")
 
 

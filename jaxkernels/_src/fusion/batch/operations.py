@@ -73,7 +73,11 @@ def cumulative(node: Node) -> tuple[int, bool] | None:
 
 def _is_scalar_function(block: Block) -> bool:
     return all(
-        (node.op == "constant" or is_elementwise(node) or node.op in ("broadcast_in_dim", "reshape"))
+        (
+            node.op == "constant"
+            or is_elementwise(node)
+            or node.op in ("broadcast_in_dim", "reshape")
+        )
         and node.result.size == 1
         and not why_unsupported(node)
         for node in block.nodes

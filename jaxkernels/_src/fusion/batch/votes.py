@@ -40,7 +40,9 @@ def _keeps_entries(node: Node) -> bool:
         shape, wanted = node.operands[0].shape, node.result.shape
         if node.op == "reduce":
             return operations.is_vote(node) and node.operands[0].size == 1
-        order = node.attributes.get("permutation") or node.attributes.get("broadcast_dimensions", ())
+        order = node.attributes.get("permutation") or node.attributes.get(
+            "broadcast_dimensions", ()
+        )
         extents = wanted if node.op == "transpose" else shape
         moved = [to for to, extent in zip(order, extents, strict=True) if extent > 1]
         return node.result.size == node.operands[0].size and moved == sorted(moved)

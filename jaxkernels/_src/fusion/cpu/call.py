@@ -114,6 +114,7 @@ def _row_major(values: list[Value]) -> Any:
 
 def _emit(generated: Generated, image: Image, operands: list[Any]) -> list[Any]:
     member, config = generated.member, encoding.attributes(generated.program, *image)
+    scratch = str(generated.program.memory.scratch_bytes)
     call = mlir_ir.Operation.create(
         "stablehlo.custom_call",
         [writing.tensor_type(value) for value in generated.results],
@@ -122,6 +123,9 @@ def _emit(generated: Generated, image: Image, operands: list[Any]) -> list[Any]:
             "call_target_name": mlir_ir.StringAttr.get(encoding.TARGET),
             "api_version": mlir.ir_attribute(np.int32(4)),
             "backend_config": mlir.ir_attribute(config),
+            "mhlo.frontend_attributes": mlir.ir_attribute(
+                {"scratch_bytes": scratch}
+            ),  # For people.
             "operand_layouts": _row_major([each.value for each in member.inputs]),
             "result_layouts": _row_major(generated.results),
         },

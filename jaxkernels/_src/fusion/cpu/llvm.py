@@ -209,7 +209,9 @@ class _Renderer:
                 ],
             )
         else:
-            name = self._emit(f"load {kind}, ptr {address}, align {self._alignment(dtype, varying)}")
+            name = self._emit(
+                f"load {kind}, ptr {address}, align {self._alignment(dtype, varying)}"
+            )
         return self._emit(f"icmp ne {kind} {name}, zeroinitializer") if dtype == BOOL else name
 
     def _write(
@@ -402,7 +404,10 @@ class _Renderer:
         entry += self._prologue
         cases = " ".join(f"i64 {i}, label %{label}" for i, label in enumerate(self._resumes, 1))
         if cases:
-            entry += ["%resume = load i64, ptr %state", f"switch i64 %resume, label %start [{cases}]"]
+            entry += [
+                "%resume = load i64, ptr %state",
+                f"switch i64 %resume, label %start [{cases}]",
+            ]
         else:
             entry.append("br label %start")
         self.lines = [*entry, *self.lines, f"ret i32 {program.FINISHED}", "}"]

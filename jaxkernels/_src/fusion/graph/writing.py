@@ -37,7 +37,9 @@ def _write_node(node: Node, values: dict[Value, Any]) -> None:
         return
     if node.attributes.get("fallback"):  # A branch that was in no module.
         location = node.origin[0].location
-        op = ir.Operation.create("stablehlo.case", types, operands, regions=2, loc=location).operation
+        op = ir.Operation.create(
+            "stablehlo.case", types, operands, regions=2, loc=location
+        ).operation
     else:
         op = _like(node.origin[0], types, operands)
     for block, region in zip(node.blocks, op.regions, strict=True):

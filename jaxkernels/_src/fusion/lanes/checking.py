@@ -75,7 +75,9 @@ def _statement(item: ir.Statement, defined: set[Scalar | Array]) -> None:
 def _block(block: Block, defined: set[Scalar | Array]) -> set[Scalar | Array]:
     def available(values: Sequence[Scalar]) -> None:
         for value in values:
-            _require(value.op == "const" or value in defined, f"{value.op} is used before it is set")
+            _require(
+                value.op == "const" or value in defined, f"{value.op} is used before it is set"
+            )
 
     for item in block.items:
         if isinstance(item, Scalar):

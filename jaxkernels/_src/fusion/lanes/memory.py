@@ -33,7 +33,9 @@ class _Lifetimes:
         self.spans: dict[Any, list[int]] = {}
         self.votes: list[int] = []
         self._now = 0
-        self._loops: list[tuple[int, set[Any]]] = []  # Their starts, and what they take from before.
+        self._loops: list[
+            tuple[int, set[Any]]
+        ] = []  # Their starts, and what they take from before.
         self._visit(body)
 
     def _define(self, *things: Any) -> None:
@@ -81,7 +83,9 @@ class _Lifetimes:
         return bisect.bisect(self.votes, first) != bisect.bisect(self.votes, last)
 
 
-def _first_fit(requests: list[tuple[list[int], int, Any]], start: int) -> tuple[dict[Any, int], int]:
+def _first_fit(
+    requests: list[tuple[list[int], int, Any]], start: int
+) -> tuple[dict[Any, int], int]:
     """Offsets for (lifetime, bytes, key), in order of birth, and the bytes used in all."""
     offsets, total = {}, start
     live: list[tuple[int, int, int]] = []  # Start, end and time of death, by address.

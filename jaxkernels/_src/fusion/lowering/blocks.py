@@ -146,7 +146,9 @@ def lower_block(scope: Scope) -> list[Tensor]:
             continue
         postponed.compute(None if node.op in _OVERWRITING else node.inputs())
         if node.op not in ("while", "case", "give_up") and not any(x.size for x in node.results):
-            results = [Cells(scope.builder, np.empty(x.shape, object), x.dtype) for x in node.results]
+            results = [
+                Cells(scope.builder, np.empty(x.shape, object), x.dtype) for x in node.results
+            ]
         else:
             results = _RULES.get(node.op, _small_elementwise)(scope, node)
         for value, tensor in zip(

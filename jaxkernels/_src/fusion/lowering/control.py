@@ -43,7 +43,11 @@ def _is_filled_by(loop: Node, index: int, writer: Node) -> bool:
     """Whether a loop writes every row of a slot and reads none, as `scan` does its outputs."""
     counted, body = simplify.counter(loop), loop.blocks[1]
     shape = loop.results[index].shape
-    if not counted or writer.op != "dynamic_update_slice" or body.operands[index] is not writer.result:
+    if (
+        not counted
+        or writer.op != "dynamic_update_slice"
+        or body.operands[index] is not writer.result
+    ):
         return False
     trips = counted[1]
     row = _affine(writer.operands[2], body.parameters[counted[0]])
@@ -58,7 +62,13 @@ def _carried_memory(scope: Scope, loop: Node) -> dict[int, Stored]:
     for index, value in enumerate(loop.results):
         uses = users[body.parameters[index]]
         writers = [n for n, i in uses if isinstance(n, Node) and n.op in _WRITES and i == 0]
-        places = max((value.size // max(n.operands[1 if n.op != "scatter" else -1].size, 1) for n in writers), default=0)
+        places = max(
+            (
+                value.size // max(n.operands[1 if n.op != "scatter" else -1].size, 1)
+                for n in writers
+            ),
+            default=0,
+        )
         if scope.is_small(value.shape) and places <= _MOST_PLACES:
             continue
         unread = len(uses) == len(writers) == 1 and not users[head.parameters[index]]
@@ -119,7 +129,11 @@ def loop(scope: Scope, node: Node) -> list[Tensor]:
         [x for each in initial for x in each],
         goes_on,
         step,
-        [node.results[i].varying for i, each in zip(in_scalars, initial, strict=True) for _ in each],
+        [
+            node.results[i].varying
+            for i, each in zip(in_scalars, initial, strict=True)
+            for _ in each
+        ],
     )
     return _collect(scope, node.results, memory, finals)
 

@@ -105,7 +105,9 @@ class _Windows:
     def __init__(self, numbers: Indexing, operand: Shape, indices: Tensor, windows: Shape) -> None:
         self._numbers, self._indices = numbers, indices
         self._pairs = numbers.position_dims(len(windows), len(indices.shape))
-        self._sliced = dict(zip(numbers.sliced_dims(len(operand)), numbers.window_dims, strict=True))
+        self._sliced = dict(
+            zip(numbers.sliced_dims(len(operand)), numbers.window_dims, strict=True)
+        )
         self._room = [
             extent - (windows[self._sliced[dim]] if dim in self._sliced else 1)
             for dim, extent in enumerate(operand)

@@ -31,7 +31,9 @@ def _read(scope: Scope, member: Member, buffer: int) -> Tensor:
     if not value.varying:
         return scope.settled(_in_buffer(scope.builder, buffer, value))
     stored = scope.new(value.shape, value.dtype, True)
-    scope.builder.add(ir.Transfer("read", stored.array, _port(buffer, boundary, member.batch_shape)))
+    scope.builder.add(
+        ir.Transfer("read", stored.array, _port(buffer, boundary, member.batch_shape))
+    )
     return scope.settled(stored, backed=True)
 
 

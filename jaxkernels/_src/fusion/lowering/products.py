@@ -97,7 +97,10 @@ def _multiply(
 
 def dot_general(scope: Scope, node: Node) -> Tensor:
     numbers, shape = node["dot_dimension_numbers"], node.result.shape
-    operands, free = [scope[x] for x in node.operands], [dimensions.free_dims(node, i) for i in (0, 1)]
+    operands, free = (
+        [scope[x] for x in node.operands],
+        [dimensions.free_dims(node, i) for i in (0, 1)],
+    )
     if not all(x.size for x in operands):
         zero = tensors.constant(scope.builder, 0, node.result.dtype)
         return scope.build(node.result, False, lambda _: zero)

@@ -43,7 +43,9 @@ def carry(
         return [tensors.whole([next(rest) for _ in range(width)]) for width in widths]
 
     return elements(
-        builder.repeat(count, lambda i, flat: scalars(step(i, elements(flat))), scalars(initial), varying)
+        builder.repeat(
+            count, lambda i, flat: scalars(step(i, elements(flat))), scalars(initial), varying
+        )
     )
 
 
@@ -61,7 +63,9 @@ def fold(
     With `merge`, `initial` is neutral, and the totals of blocks are merged.
     """
 
-    def span(outer: tuple[Position, ...], start: Position, count: int, totals: Elements) -> Elements:
+    def span(
+        outer: tuple[Position, ...], start: Position, count: int, totals: Elements
+    ) -> Elements:
         """Covers `count` positions of the next dimension."""
         inner = shape[len(outer) + 1 :]
         each = math.prod(inner)
@@ -93,7 +97,9 @@ def _tree(terms: list[Elements], combine: Callable[[Elements, Elements], Element
     """Pairwise, which is quicker than a chain and more accurate."""
     if len(terms) == 1:
         return terms[0]
-    return combine(_tree(terms[: len(terms) // 2], combine), _tree(terms[len(terms) // 2 :], combine))
+    return combine(
+        _tree(terms[: len(terms) // 2], combine), _tree(terms[len(terms) // 2 :], combine)
+    )
 
 
 def build_several(
@@ -184,7 +190,9 @@ def _network(count: int) -> list[tuple[int, int]]:
         gap = run
         while gap:
             for low in range(gap % run, count - gap):
-                if (low - gap % run) // gap % 2 == 0 and low // (2 * run) == (low + gap) // (2 * run):
+                if (low - gap % run) // gap % 2 == 0 and low // (2 * run) == (low + gap) // (
+                    2 * run
+                ):
                     pairs.append((low, low + gap))
             gap //= 2
         run *= 2
@@ -238,6 +246,9 @@ def top_k(scope: Scope, node: Node) -> list[Tensor]:
         {"compare_type": "TOTALORDER"} if x.dtype.kind == "f" else {}
     )
     results = _sorted(
-        scope, [x], len(x.shape) - 1, lambda a, b: rules.apply("compare", [a[0], b[0]], BOOL, greater)
+        scope,
+        [x],
+        len(x.shape) - 1,
+        lambda a, b: rules.apply("compare", [a[0], b[0]], BOOL, greater),
     )
     return [scope.settled(tensors.View(each, node.result.shape, tuple)) for each in results]

@@ -49,7 +49,9 @@ class Kernel:
         known = dict(zip(function.parameters, arguments, strict=True))
 
         def lookup(value: Value) -> Element:
-            return known[value] if value in known else self.tensors[value].at((0,) * len(value.shape))
+            return (
+                known[value] if value in known else self.tensors[value].at((0,) * len(value.shape))
+            )
 
         for node in function.nodes:
             known[node.result] = self.element(node, list(map(lookup, node.operands)))

@@ -75,7 +75,9 @@ def broadcast(scope: Scope, node: Node) -> Tensor:
 
     if isinstance(x, Cells) and scope.is_small(node.result.shape):
         ordered = x.cells().transpose(np.argsort(dims)) if dims else x.cells()
-        shape = [x.shape[dims.index(to)] if to in dims else 1 for to in range(len(node.result.shape))]
+        shape = [
+            x.shape[dims.index(to)] if to in dims else 1 for to in range(len(node.result.shape))
+        ]
         return _cells(scope, node, np.broadcast_to(ordered.reshape(shape), node.result.shape))
     return scope.settled(View(x, node.result.shape, locate))
 
@@ -117,7 +119,10 @@ def transpose(scope: Scope, node: Node) -> Tensor:
 
 
 def slice_(scope: Scope, node: Node) -> Tensor:
-    x, steps = scope[node.operands[0]], list(zip(node["start_indices"], node["strides"], strict=True))
+    x, steps = (
+        scope[node.operands[0]],
+        list(zip(node["start_indices"], node["strides"], strict=True)),
+    )
 
     def locate(index: Index) -> Index:
         return [i * stride + start for i, (start, stride) in zip(index, steps, strict=True)]
@@ -138,7 +143,10 @@ def concatenate(scope: Scope, node: Node) -> Tensor:
     pieces, dim = [scope[x] for x in node.operands if x.size], node["dimension"]
     if scope.is_small(node.result.shape):
         return _cells(scope, node, np.concatenate([x.cells() for x in pieces], dim))
-    result, start = scope.new(node.result.shape, node.result.dtype, any(x.varying for x in pieces)), 0
+    result, start = (
+        scope.new(node.result.shape, node.result.dtype, any(x.varying for x in pieces)),
+        0,
+    )
     for piece in pieces:
         result.assign(piece, lambda i, start=start: [*i[:dim], i[dim] + start, *i[dim + 1 :]])  # type: ignore[misc]
         start += piece.shape[dim]

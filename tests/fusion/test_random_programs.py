@@ -1,0 +1,23 @@
+"""Fused against unfused, on drawn programs. `--seeds` draws more."""
+
+import pytest
+import random_programs
+from fusion_support import TARGET, compare, on_the_cpu
+
+from jaxkernels._src.routing import fusion as routing
+
+pytestmark = on_the_cpu
+
+
+def pytest_generate_tests(metafunc):
+    count = 12 * metafunc.config.getoption("--seeds")
+    # The first few are run again on each instruction set.
+    seeds = [pytest.param(seed, marks=[pytest.mark.kernel] * (seed < 8)) for seed in range(count)]
+    metafunc.parametrize("seed", seeds)
+
+
+def test_a_drawn_program_gives_the_unfused_results(seed, monkeypatch):
+    # Small arrays then take the paths of large ones.
+    monkeypatch.setattr(routing, "EXPANSIONS", routing.EXPANSIONS[seed % 3 * 2 :])
+    function, arguments = random_programs.draw(seed)
+    assert TARGET in compare(function, *arguments)
