@@ -8,7 +8,6 @@ import pytest
 from jax.experimental import checkify
 
 import jaxkernels
-import support
 from jaxkernels import linalg
 from support.contract import check_mixes_in_shard_map, with_gradients
 from support.public_calls import CALLS
@@ -25,10 +24,12 @@ def is_differentiable(case):
     return name not in ("schur", "hessenberg", "eig_ex", "rsf2csf") and case.name != "linalg.eig"
 
 
-@pytest.fixture(autouse=True, scope="module")
-def _compile_quickly():
-    jax.config.update("jax_disable_most_optimizations", not support.on_gpu())
-    yield
+@pytest.fixture
+def quickly():
+    """For what is settled before any code is made: the CPU compiles soonest, unoptimised."""
+    jax.config.update("jax_disable_most_optimizations", True)
+    with jax.default_device(jax.devices("cpu")[0]):
+        yield
     jax.config.update("jax_disable_most_optimizations", False)
 
 
@@ -43,12 +44,12 @@ def test_no_function_is_left_out():
 
 
 @each_call
-def test_every_mix_in_shard_map(case):
+def test_every_mix_in_shard_map(case, quickly):
     check_mixes_in_shard_map(case, is_differentiable(case), run=True)
 
 
 @each_call
-def test_no_false_alarm(case):
+def test_no_false_alarm(case, quickly):
     """Without `jit`, JAX looks at every intermediate value."""
     fn = with_gradients(case.ours) if is_differentiable(case) else case.ours
     # As in stock JAX, a singular value that is dropped becomes infinite.
@@ -76,7 +77,7 @@ def test_checkify_reports_a_nan_and_nothing_else(fn, bad):
         fn(bad)
 
 
-def test_checkify_accepts_the_root_of_a_singular_matrix():
+def test_checkify_accepts_the_root_of_a_singular_matrix(quickly):
     checked = checkify.checkify(jaxkernels.scipy.linalg.sqrtm, checkify.nan_checks)
     error, root = jax.jit(checked)(np.diag([0.0, 4]))
     assert error.get() is None and root.tolist() == [[0, 0], [0, 2]]

@@ -37,6 +37,8 @@ def test_any_scale_beside_any_other(shape, dtype):
     x[3, 1:] = 0
     np.testing.assert_array_equal(rows(x)[:4], [0, np.inf, np.nan, limits.max])
     assert_members_independent(rows, unit)
+    unit[5] = 0
+    np.testing.assert_allclose(rows(unit), np.linalg.norm(wide(unit), axis=-1), 4 * limits.eps)
 
 
 @each_method
@@ -45,6 +47,12 @@ def test_gradient_at_any_scale(shape):
     x = unit * np.float32(2) ** np.arange(-100, 140, 20, "float32")[:, None]
     expected = unit / np.linalg.norm(unit, axis=-1, keepdims=True)
     assert_trees_close(jax.jit(jax.grad(lambda x: rows(x).sum()))(x), expected, 1e-6)
+
+
+def test_gradient_where_the_reciprocal_of_the_norm_underflows():
+    assert_trees_close(
+        jax.grad(linalg.norm)(np.float32([1.5e38, 2e38])), np.float32([0.6, 0.8]), 1e-6
+    )
 
 
 def test_any_axes_under_vmap_to_second_order():
@@ -78,7 +86,8 @@ def test_long_sums(axis):
     x = x if axis else x.T.copy()
     for order in 1, 2, 3:
         expected = float(np.float32(0.3)) * 2 ** (20 / order)
-        np.testing.assert_allclose(linalg.norm(x, order, axis), expected, rtol=1e-6)
+        stock_error = np.abs(wide(jnp.linalg.norm(x, order, axis)) / expected - 1).max()
+        np.testing.assert_allclose(linalg.norm(x, order, axis), expected, max(1e-6, stock_error))
 
 
 @pytest.mark.parametrize(

@@ -30,3 +30,9 @@ def times(a: Array, factor: Array) -> Array:
 def over(a: Array, divisor: Array) -> Array:
     """`a` over a real divisor, which complex division would square."""
     return lax.complex(a.real / divisor, a.imag / divisor) if jnp.iscomplexobj(a) else a / divisor
+
+
+def over_huge(a: Array, divisor: Array) -> Array:
+    """Like `over`, even if XLA multiplies by the reciprocal and that would underflow."""
+    shrink = 1 / power_of_two_below(lax.stop_gradient(divisor))
+    return over(times(a, shrink), divisor * shrink)

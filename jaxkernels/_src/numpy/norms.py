@@ -41,7 +41,7 @@ def _of_vectors(x: Array, order: Order, axis: Axes, keepdims: bool) -> Array:
     else:
         scale = sizes.min(axis, keepdims=True, initial=limits.max)
     scale = jnp.clip(scale, limits.tiny, limits.max)
-    result = stock(scaling.over(x, scale))
+    result = stock(scaling.over_huge(x, scale))
     return result * scale.reshape(result.shape)
 
 

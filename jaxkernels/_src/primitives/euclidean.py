@@ -16,7 +16,7 @@ from jax.sharding import PartitionSpec
 
 from jaxkernels._src import jax_compat, routing
 from jaxkernels._src.problem import is_static
-from jaxkernels._src.scaling import magnitude, over, power_of_two_below, times
+from jaxkernels._src.scaling import magnitude, over_huge, power_of_two_below, times
 
 Axes = tuple[int, ...]
 
@@ -59,12 +59,20 @@ def _unscaled_where_safe(x: Array, *, axes: Axes) -> Array:
     total = _sum_of_squares(x, axes)
     # Each square that underflows loses less than `tiny`.
     least = 2 * math.prod(x.shape[axis] for axis in axes) * float(limits.tiny / limits.eps)
-    safe = (total >= least) & jnp.isfinite(total)
-    return lax.cond(
-        safe.all(),
-        lambda: jnp.sqrt(total),
-        lambda: jnp.where(safe, jnp.sqrt(total), _in_two_passes(x, axes=axes)),
-    )
+    suspect = (total < least) | jnp.isinf(total)
+
+    def unscaled() -> Array:
+        return jnp.sqrt(total)
+
+    def rescaled() -> Array:
+        return jnp.where(suspect, _in_two_passes(x, axes=axes), unscaled())
+
+    def look_again() -> Array:
+        # Most suspects are merely zero, as padding is.
+        largest = functools.reduce(jnp.maximum, map(jnp.abs, _parts(x))).max(axes)
+        return lax.cond((suspect & (largest > 0)).any(), rescaled, unscaled)
+
+    return lax.cond(suspect.any(), look_again, unscaled)
 
 
 def _lower_on_cpu(ctx: Any, x: Any, *, axes: Axes) -> Sequence[Any]:
@@ -91,7 +99,7 @@ def _abstract_eval(x: Any, *, axes: Axes) -> Any:
 
 
 def _jvp(dx: Array, norm: Array, x: Array, *, axes: Axes) -> Array:
-    return (over(x.conj(), lax.expand_dims(norm, axes)) * dx).real.sum(axes)
+    return (over_huge(x.conj(), lax.expand_dims(norm, axes)) * dx).real.sum(axes)
 
 
 def _batch(operands: Any, mapped: Any, *, axes: Axes) -> tuple[Array, int]:
