@@ -29,7 +29,7 @@ def mark(module: Any) -> None:
         if len(list(value.uses)) > 1:
             return False
         if isinstance(value.owner, ir.Block):
-            holder = value.owner.owner.operation
+            holder: Any = value.owner.owner.operation
             is_function = holder.name == "func.func"
             sites = callers[holder.attributes["sym_name"].value] if is_function else []
             position = ir.BlockArgument(value).arg_number

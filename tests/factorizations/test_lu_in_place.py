@@ -4,9 +4,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.sharding import AxisType
 
 import jaxkernels
-from support import normal, seeded
+from support import assert_trees_close, normal, seeded
+from support.contract import mesh_of, run_without_collectives, shard
 
 
 @pytest.fixture(autouse=True)
@@ -53,3 +55,18 @@ def test_the_factors_are_the_same(shape, dtype):
         in_place = jax.jit(lambda a: jax.lax.linalg.lu(-a))(a)
         for x, y in zip(in_place, jax.jit(jax.lax.linalg.lu)(-a), strict=True):
             np.testing.assert_array_equal(x, y)
+
+
+@pytest.mark.parametrize("axis_type", [AxisType.Auto, AxisType.Explicit])
+def test_a_sharded_batch_stays_sharded(axis_type):
+    a, mesh = normal(seeded(), (8, 3, 3), "float64"), mesh_of(axis_type)
+
+    def factor(a):
+        return jax.lax.linalg.lu(-a)[0]
+
+    expected = factor(a)
+    with jaxkernels.enabled(), jax.set_mesh(mesh):
+        assert is_in_place(factor, shard(mesh, a, "batch"))
+        assert_trees_close(
+            run_without_collectives(factor, shard(mesh, a, "batch")), expected, 1e-13
+        )
