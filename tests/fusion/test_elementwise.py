@@ -247,7 +247,10 @@ def test_constant_exponents(dtype):
 def test_edges_of_zeta_and_polygamma(dtype):
     orders = np.array([-2, 0, 0.5, 1, 1.5, 2, 3, 6, np.nan], dtype)
     points = signed([0, 0.25, 1, 2, 2.75, 100, np.inf], dtype)
-    excused = {"polygamma": lambda order, x: (order == 0) & (x == 0)}  # Versions of XLA differ.
+    excused = {  # Versions of XLA differ.
+        "zeta": lambda order, x: (order > 1) & (x == np.inf),
+        "polygamma": lambda order, x: np.where(order == 0, x == 0, x == np.inf),
+    }
     assert_like_xla(named("zeta polygamma"), *grid(orders, points), ulps=ROUGHLY, excused=excused)
 
 
@@ -343,6 +346,17 @@ def test_accuracy_of_functions_of_two_floats(dtype):
         "rem": (lax.rem, np.fmod, 0),
     }
     assert_accurate(cases, x, y)
+
+
+@needs_long_double
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_exponentials_reach_the_ends_of_the_range(dtype):
+    info = np.finfo(dtype)
+    ends = np.array([np.log(info.tiny), np.log(info.max), np.log(info.max) + np.log(2)], dtype)
+    x = (ends + np.spacing(ends) * np.arange(-4, 5, dtype=dtype)[:, None]).ravel()
+    for name, ours in fused(together(named("exp expm1 sinh cosh")), x).items():
+        exact = getattr(np, name)(np.longdouble(x)).astype(dtype)
+        assert agree(ours, np.where(abs(exact) < info.tiny, 0, exact), ulps=2).all(), name
 
 
 def in_float64(function):
@@ -451,8 +465,9 @@ def test_normal_deviates_are_stock_up_to_rounding(dtype):
 
     keys = jax.random.split(jax.random.PRNGKey(0), 20_000)
     ours, stock = fused(jax.vmap(draw), keys), np.asarray(jax.jit(jax.vmap(draw))(keys))
-    # Farther out, some versions of XLA lose accuracy by rounding a square.
-    assert agree(ours, stock, ulps=5)[abs(stock) < 2].all()
+    # Elsewhere, older versions of XLA are 20 to 90 ulps from the exact value.
+    is_accurate = (abs(stock) < 2) & (abs(abs(stock) - 0.85) > 0.2)
+    assert agree(ours, stock, ulps=5)[is_accurate].all()
     assert agree(ours, stock, ulps=ROUGHLY).all()
 
 
