@@ -88,8 +88,8 @@ class Plan:
 
     def argument(self, dtype, shape, varying=True):
         dtype, real = np.dtype(dtype), real_dtype(dtype)
-        array = self.array(real, math.prod(shape) * dtype.itemsize // real.itemsize, varying=varying)
-        return ir.Argument(array, dtype, tuple(shape))
+        size = math.prod(shape) * dtype.itemsize // real.itemsize
+        return ir.Argument(self.array(real, size, varying=varying), dtype, tuple(shape))
 
     def read(self, x):
         argument = self.argument(x.dtype, x.shape[len(self.batch_shape) :])

@@ -10,6 +10,7 @@ import pytest
 import scipy.linalg
 from target_support import ISAS, WIDTHS, Plan, each_isa, real_dtype, run_together
 
+from jaxkernels._src.fusion.cpu import encoding
 from jaxkernels._src.fusion.lanes import ir
 from support import each_dtype, normal, positive_definite, seeded, tolerance, well_conditioned
 
@@ -148,15 +149,44 @@ def substitution_cases(dtype, n, stack=(1,), shared=(1,)):
         yield case("getrs", [a, pivots(rng, a.shape[:-1], n)], attributes)
 
 
-FAMILIES = (cholesky_cases, lu_cases, substitution_cases)
-each_family = pytest.mark.parametrize("family", FAMILIES)
+@each_isa
+@each_real
+@pytest.mark.parametrize("family", [cholesky_cases, lu_cases, substitution_cases])
+def test_factorisations_and_solves(isa, dtype, family):
+    check((case for n in ORDERS for case in family(dtype, n)), isa)
+
+
+@each_real
+def test_exactly_singular_matrices_get_the_targets_statuses(dtype):
+    """Whether such a pivot comes out as zero depends on every rounding."""
+    for n in (4, 14, 33):
+        a = seeded(n).integers(-9, 10, (BATCH, n, n)).astype(dtype)
+        a[::2, -1] = a[::2, 0]
+        case = Case("getrf", [a], [(dtype, (n, n)), ("int32", (n,)), ("int32", ())])
+        with jax.default_device(jax.devices("cpu")[0]):
+            expected = case.call_target([a])[2]
+        np.testing.assert_array_equal(case.plan(16, encoding.active_isa()).run()[2], expected)
+
+
+def decomposition_cases(dtype, n, stack=(1,)):
+    """Rows of distinct sizes keep the vectors well conditioned, and their signs fixed."""
+    shape, values, status = (*stack, n, n), (dtype, (*stack, n)), ("int32", stack)
+    a = (normal(seeded(n), (BATCH, *shape), dtype) / 20 + np.diag(np.arange(n) + 1)).astype(dtype)
+    yield Case("geqrf", [a], [(dtype, shape), values])
+    a = a.copy()
+    a[5, ..., 0, 0] = np.nan
+    for p in (0, n):
+        u, vh = (dtype, (*stack, n, p)), (dtype, (*stack, p, n))
+        yield Case("gesdd", [a], [values, u, vh, status])
+        for attributes in flags(("lower", "symmetrize")):
+            yield Case("syevd", [a], [values, u, status], attributes)
 
 
 @each_isa
 @each_real
-@each_family
-def test_factorisations_and_solves(isa, dtype, family):
-    check((case for n in ORDERS for case in family(dtype, n)), isa)
+def test_small_decompositions(isa, dtype):
+    sizes = [(2, ()), (3, (1,)), (3, (2,)), (4, (1,))]
+    check((case for size in sizes for case in decomposition_cases(dtype, *size)), isa)
 
 
 @each_isa

@@ -1,28 +1,33 @@
 #include "host/fused/direct.h"
 
-#include <algorithm>
-
 #include "host/fused/routine.h"
 #include "host/fused/tuning.h"
+#include "registry/specs/qr.h"
+#include "registry/specs/spectral.h"
 
 namespace jaxkernels::fused {
 namespace {
 
-constexpr size_t kMostArguments = 4;
+constexpr size_t kMostArguments = 5;
 
-// False if there is no direct form of the call's target.
+// Leaves `problem.solve` null if the call has no direct form.
 template <Isa kIsa>
-bool Choose(std::string_view target, const Call& call, DirectProblem& problem) {
+void Choose(std::string_view target, const Call& call, DirectProblem& problem) {
+  const int n = call.Size('n');
+  const bool square = call.Size('m') < 0 || call.Size('m') == n;
+  if (!square || n == 0 || call.Size('r') == 0 || call.Size('c') == 0 || call.Size('k') == 0)
+    return;
   const auto lu = [&](LuGoal goal) {
     problem.lu = DecodeLu(call, goal);
-    if (problem.lu.m != problem.lu.n) return false;
     ChooseLu<kIsa>(problem);
-    return true;
   };
   const auto substitution = [&](SubstitutionProblem (*decode)(const Call&)) {
     problem.substitution = decode(call);
     ChooseSubstitution<kIsa>(problem);
-    return true;
+  };
+  const auto decomposition = [&](DecompositionGoal goal, auto... flags) {
+    problem.decomposition = {goal, call.dtype, n, call.Size('p') > 0, flags...};
+    ChooseDecomposition<kIsa>(problem);
   };
   if (target == kGetrf.name) return lu(LuGoal::kFactors);
   if (target == kGesv.name) return lu(LuGoal::kSolve);
@@ -32,14 +37,17 @@ bool Choose(std::string_view target, const Call& call, DirectProblem& problem) {
   if (target == kTrsm.name) return substitution(DecodeTrsm);
   if (target == kPotrs.name) return substitution(DecodePotrs);
   if (target == kGetrs.name) return substitution(DecodeGetrs);
-  if (target == kPotrf.name) {
+  if (target == kGeqrf.name) return decomposition(DecompositionGoal::kReflectors);
+  if (target == kGesdd.name) return decomposition(DecompositionGoal::kSvd);
+  if (target == kSyevd.name) {
+    decomposition(DecompositionGoal::kEigh, call.Flag("lower"), call.Flag("symmetrize"));
+  } else if (target == kPotrf.name) {
     problem.cholesky = DecodeCholesky(call);
     ChooseCholesky<kIsa>(problem);
   } else if (target == kPivotsToPermutation.name) {
-    problem.permutation = {call.Size('k'), call.Size('n')};
+    problem.permutation = {call.Size('k'), n};
     ChoosePermutation<kIsa>(problem);
   }
-  return problem.solve != nullptr;
 }
 
 // The entries that an argument has for each matrix of a member's stack.
@@ -108,18 +116,15 @@ std::shared_ptr<const Step> DirectRoutine(const Routine& routine, const Layout& 
   const Call& call = routine.call;
   const int64_t entry_bytes = routine.arguments[0].entry_bytes;
   const Isa isa = layout.IsaForRows(routine.lanes * entry_bytes);
-  const auto is_empty = [](const Argument& argument) { return argument.entries == 0; };
-  if (call.dtype != RealDType(call.dtype) || std::ranges::any_of(routine.arguments, is_empty) ||
+  if (call.dtype != RealDType(call.dtype) || call.batch == 0 ||
       call.Size('n') > (isa == Isa::kScalar ? kLargestDirectScalar : kLargestDirect)) {
     return nullptr;
   }
   const int native_width = NativeWidth(isa, entry_bytes);
   DirectProblem problem{};
   problem.blocks = routine.lanes / native_width;
-  bool chosen = false;
-  WithIsa(isa,
-          [&]<Isa kIsa>() { chosen = Choose<kIsa>(routine.target->spec.name, call, problem); });
-  return chosen ? std::make_shared<Direct>(routine, problem, native_width) : nullptr;
+  WithIsa(isa, [&]<Isa kIsa>() { Choose<kIsa>(routine.target->spec.name, call, problem); });
+  return problem.solve ? std::make_shared<Direct>(routine, problem, native_width) : nullptr;
 }
 
 }  // namespace jaxkernels::fused

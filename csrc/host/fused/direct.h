@@ -10,6 +10,16 @@
 
 namespace jaxkernels::fused {
 
+enum class DecompositionGoal { kEigh, kSvd, kReflectors };
+
+// Of a square matrix.
+struct DecompositionProblem {
+  DecompositionGoal goal;
+  DType dtype;
+  int n;
+  bool with_vectors = false, lower = true, symmetrize = false;
+};
+
 // All that is known at load. The problems' pointers are null.
 struct DirectProblem {
   // Solves for one vector of lanes. `arguments` are the operands, then the results.
@@ -21,6 +31,7 @@ struct DirectProblem {
   union {
     CholeskyProblem cholesky;
     LuProblem lu;
+    DecompositionProblem decomposition;
     SubstitutionProblem substitution = {};
     struct {
       int pivots, rows;
@@ -38,5 +49,9 @@ template <Isa>
 void ChooseSubstitution(DirectProblem& problem);
 template <Isa>
 void ChoosePermutation(DirectProblem& problem);
+
+// Leaves `solve` null for an order that it does not serve.
+template <Isa>
+void ChooseDecomposition(DirectProblem& problem);
 
 }  // namespace jaxkernels::fused

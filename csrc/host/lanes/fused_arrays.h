@@ -87,8 +87,8 @@ JK_INLINE Size OrderAs(int n) {
   }
 }
 
-// Orders up to this one are unrolled. The baseline serves few processors, and saves build time.
-inline constexpr int kLargestUnrolledDirect = JK_VECTOR_BYTES == 16 ? 4 : 8;
+// Orders up to this one are unrolled. Narrow vectors do not repay the build time of more.
+inline constexpr int kLargestUnrolledDirect = JK_VECTOR_BYTES < 32 ? 4 : 8;
 
 // Sets the problem's function to Solver<V, Size>::Solve, with a Fixed size up to `kLargest`.
 template <template <class, class> class Solver, class V, int kLargest = kLargestUnrolledDirect>

@@ -118,7 +118,56 @@ JK_OUTLINE void MoveScattered(const Transfer& transfer, const Frame& frame,
                  [&, buffer](int lane) JK_LAMBDA { return buffer + starts[lane]; });
 }
 
-template <class S, bool kAdjacent>
+// Vector `kTo` of the transpose of the matrix of kRows rows whose scalars fill `from`.
+template <int kTo, int kRows, class V, int kCount>
+JK_INLINE V Transposed(const V (&from)[kCount]) {
+  constexpr int kWidth = kWidthOf<V>, kColumns = kCount * kWidth / kRows;
+  const auto take = [&]<int kFrom, int... kLane>(V gathered, Fixed<kFrom>,
+                                                 std::integer_sequence<int, kLane...>) JK_LAMBDA {
+    constexpr auto index = [](int lane) {
+      const int at = kTo * kWidth + lane, source = at % kRows * kColumns + at / kRows;
+      if (source / kWidth == kFrom) return kWidth + source % kWidth;
+      return kFrom == 1 ? source % kWidth : lane;
+    };
+#ifdef __clang__
+    return __builtin_shufflevector(gathered, from[kFrom], index(kLane)...);
+#else
+    return __builtin_shuffle(gathered, from[kFrom], LaneBits<V>{index(kLane)...});
+#endif
+  };
+  constexpr auto lanes = std::make_integer_sequence<int, kWidth>();
+  const V two = take(from[0], Fixed<1>{}, lanes);
+  if constexpr (kCount == 3) return take(two, Fixed<2>{}, lanes);
+  return two;
+}
+
+// A block of members of two or three entries, one after another, is as many whole vectors.
+template <int kEntries, class S>
+JK_INLINE void ShuffleMembers(const Transfer& transfer, Entry<S>* array, S* first) {
+  using V = Lanes<Entry<S>>;
+  constexpr int kWidth = kWidthOf<V>;
+  constexpr bool kReads = std::is_const_v<S>;
+  for (int lane = 0, width = transfer.width; lane < width; lane += kWidth) {
+    const auto row = [&](int i) JK_LAMBDA { return array + i * width + lane; };
+    const auto piece = [&](int i) JK_LAMBDA { return first + lane * kEntries + i * kWidth; };
+    V from[kEntries];
+    For(0, Fixed<kEntries>{},
+        [&](int i) JK_LAMBDA { memcpy(&from[i], kReads ? piece(i) : row(i), sizeof(V)); });
+    [&]<int... kTo>(std::integer_sequence<int, kTo...>) JK_LAMBDA {
+      const V to[] = {Transposed<kTo, kReads ? kWidth : kEntries>(from)...};
+      if constexpr (kReads) {
+        (memcpy(row(kTo), &to[kTo], sizeof(V)), ...);
+      } else {
+        (memcpy(piece(kTo), &to[kTo], sizeof(V)), ...);
+      }
+    }(std::make_integer_sequence<int, kEntries>());
+  }
+}
+
+// How a whole group's members lie in the buffer.
+enum class Packing { kAdjacent, kPairs, kTriples, kAny };
+
+template <class S, Packing kPacking>
 void Move(const Step& step, const Frame& frame) noexcept {
   const auto& transfer = static_cast<const Transfer&>(step);
   auto* const array = reinterpret_cast<Entry<S>*>(transfer.place.In(frame));
@@ -132,18 +181,32 @@ void Move(const Step& step, const Frame& frame) noexcept {
   }
   S* const first = buffer + position.start;
   PrefetchAfter(first, transfer.prefetch_bytes);
-  if constexpr (kAdjacent) {
+  if constexpr (kPacking == Packing::kAdjacent) {
     CopyRows(transfer, array, first);
+  } else if constexpr (kPacking != Packing::kAny) {
+    ShuffleMembers<kPacking == Packing::kPairs ? 2 : 3>(transfer, array, first);
   } else {
     MoveMembers<S>(transfer, array, [=](int lane) JK_LAMBDA { return first + lane * stride; });
   }
 }
 
 template <class S>
+Step::Function ChoosePacking(const Transfer& transfer) {
+  const int64_t stride = transfer.lanes.stride;
+  if (stride == 1) return Move<S, Packing::kAdjacent>;
+  if constexpr (kTransposes<S>) {
+    if (transfer.outer_runs.empty() && transfer.inner.stride == 1 &&
+        transfer.inner.extent == stride) {
+      if (stride == 2) return Move<S, Packing::kPairs>;
+      if (stride == 3) return Move<S, Packing::kTriples>;
+    }
+  }
+  return Move<S, Packing::kAny>;
+}
+
+template <class S>
 Step::Function Choose(const Transfer& transfer, Direction direction) {
-  const bool adjacent = transfer.lanes.stride == 1;
-  if (direction == Direction::kRead) return adjacent ? Move<const S, true> : Move<const S, false>;
-  return adjacent ? Move<S, true> : Move<S, false>;
+  return (direction == Direction::kRead ? ChoosePacking<const S> : ChoosePacking<S>)(transfer);
 }
 
 }  // namespace

@@ -35,8 +35,8 @@ def attributes(program: Program, image: bytes, entry: int) -> dict[str, np.int64
     body = _layout(program) + _words(entry) + _list(steps)
     # The target finds a program that it has loaded by this fingerprint.
     plan = hashlib.blake2b(body + image, digest_size=8).digest() + body
-    checksum = zlib.crc32(plan + image)
-    return dict(version=np.int64(VERSION), checksum=np.int64(checksum), plan=plan, image=image)
+    checksum = np.int64(zlib.crc32(plan + image))
+    return {"version": np.int64(VERSION), "checksum": checksum, "plan": plan, "image": image}
 
 
 def _words(*values: int) -> bytes:
