@@ -114,7 +114,7 @@ _TABLE: dict[str, dict[str, _Rule]] = {
     "sqrt": {"f": floats.sqrt, "c": complex_functions.sqrt},
     "rsqrt": {"f": lambda x: 1 / floats.sqrt(x), "c": complex_functions.rsqrt},
     "cbrt": {"f": powers.cbrt},
-    "power": {"iu": integers.power, "f": powers.power, "c": complex_functions.power},
+    "power": {"f": powers.power, "c": complex_functions.power},
     "exponential": {"f": exponentials.exp, "c": complex_functions.exp},
     "exponential_minus_one": {"f": exponentials.expm1, "c": complex_functions.expm1},
     "exp2": {"f": exponentials.exp2},
@@ -155,9 +155,7 @@ _BINARY = (
     "shift_right_logical shift_right_arithmetic next_after complex power atan2 polygamma zeta"
 )
 _ARITY = {"clamp": 3, "fma": 3} | dict.fromkeys(_BINARY.split(), 2)
-_DTYPES = frozenset(
-    map(np.dtype, ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8", "c8", "c16"])
-)
+_DTYPES = frozenset(np.dtype(code) for code in "?bhiqBHIQfdFD")
 
 NAMES = frozenset(_RULES)
 
