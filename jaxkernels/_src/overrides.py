@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 import jax
 from jax.interpreters import mlir
 
-from jaxkernels._src import in_place, jax_compat, registry, routing, stock
+from jaxkernels._src import in_place, jax_compat, registry, routing, stock, whole_functions
 
 Names = str | Iterable[str] | None
 Fuse = bool | Literal["always"] | None
@@ -113,6 +113,7 @@ def _install(undo: contextlib.ExitStack) -> None:
         # A product looks at the operations that made its operands.
         register = jax_compat.register_uncached if name == "dot_general" else jax_compat.register
         register(primitive, rules, undo)
+    whole_functions.install(lambda: FUSING.value, undo)
     jax_compat.edit_cpu_modules(_edit, undo)
 
 

@@ -18,6 +18,6 @@ def pytest_generate_tests(metafunc):
 
 def test_a_drawn_program_gives_the_unfused_results(seed, monkeypatch):
     # Small arrays then take the paths of large ones.
-    monkeypatch.setattr(routing, "EXPANSIONS", routing.EXPANSIONS[seed % 3 * 2 :])
+    monkeypatch.setattr(routing, "EXPANSIONS", routing.EXPANSIONS[(0, 0, 2, 3)[seed % 4] :])
     function, arguments = random_programs.draw(seed)
     assert TARGET in compare(function, *arguments)

@@ -119,7 +119,7 @@ def why_node_stays(kind: str, moved: int, operand: int, reads_memory: bool) -> s
 
 # Arrays up to the first number of entries become scalars, and products up to the second number of
 # multiplications are written out. The first pair whose code is short enough is used.
-EXPANSIONS = ((64, 256), (36, 128), (16, 64), (9, 27), (4, 8), (1, 1))
+EXPANSIONS = ((20, 64), (9, 27), (4, 8), (1, 1))
 
 
 def most_instructions(operations: int) -> int:

@@ -132,15 +132,15 @@ def splice(
     copies.update(zip(block.parameters, arguments, strict=True))
     for node in block.nodes:
         operands = [copies.get(value, value) for value in node.operands]
-        copy = Node(node.op, operands, [], node.attributes, [], node.origin + callers)
+        results = [value.twin() for value in node.results]
+        copy = Node(node.op, operands, results, node.attributes, [], node.origin + callers)
         for inner in node.blocks:
             twin = Block([value.twin() for value in inner.parameters], [], [], inner.terminator)
             twin.operands = splice(inner, twin.parameters, twin.nodes, expand, callers, copies)
             copy.blocks.append(twin)
-        results = expand(copy, operands, into) if expand else None
-        if results is None:
-            results = copy.results = [value.twin() for value in node.results]
-            copy.__post_init__()
+        if expand and (expanded := expand(copy, operands, into)) is not None:
+            results = expanded
+        else:
             into.append(copy)
         copies.update(zip(node.results, results, strict=True))
     return [copies.get(value, value) for value in block.operands]

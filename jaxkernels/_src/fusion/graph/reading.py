@@ -1,20 +1,25 @@
 """From MLIR to the graph."""
 
 import functools
+import re
 from typing import Any
 
 import numpy as np
 from jax.interpreters.mlir import ir
 
+from jaxkernels._src import whole_functions
 from jaxkernels._src.fusion.graph.attributes import DTYPES, convert
 from jaxkernels._src.fusion.graph.nodes import Block, Node, Value, splice
 
 # Custom calls that are elementwise operations, and go by the names of their targets.
 _ELEMENTWISE_TARGETS = ("cpu_lgamma_ffi", "cpu_digamma_ffi")
+_WHOLE = re.compile(rf"{whole_functions.PREFIX}({'|'.join(whole_functions.NAMES)})(_\d+)?")
 
 
 def _name(op: Any) -> str:
     name = op.name.removeprefix("stablehlo.").removeprefix("chlo.")
+    if name == "func.call" and (whole := _WHOLE.fullmatch(op.attributes["callee"].value)):
+        return whole[1]
     target = op.attributes["call_target_name"].value if name == "custom_call" else None
     return target if target in _ELEMENTWISE_TARGETS else name
 

@@ -108,6 +108,18 @@ class _Postponed:
             if shape in self._groups:
                 self._loop(shape, self._groups.pop(shape))
 
+    def _is_free(self, place: Stored, positions: set[int]) -> bool:
+        """Whether nothing will read it after this group, which reads each entry where it lies."""
+        scope = self._scope
+        waiting = {position for group in self._groups.values() for position, _ in group}
+        for reader in scope.readers(place.array):
+            users = self._users.get(reader, ())
+            if scope.last_use.get(reader, -1) >= scope.position or not waiting.isdisjoint(users):
+                return False
+            if not isinstance(scope[reader], Stored) and not positions.isdisjoint(users):
+                return False
+        return True
+
     def _loop(self, shape: Shape, group: list[tuple[int, Node]]) -> None:
         scope, positions = self._scope, {position for position, _ in group}
         varying: dict[Value, bool] = {}
@@ -119,7 +131,10 @@ class _Postponed:
             varying[result] = node.op == "once" or any(inputs)
             returned = scope.last_use.get(result) == len(scope.block.nodes)
             if returned or not positions.issuperset(self._users.get(result, ())):
-                kept[result] = scope.new(result.shape, result.dtype, varying[result])
+                place = scope.destinations.get(result)
+                if not place or not self._is_free(place, positions):
+                    place = scope.new(result.shape, result.dtype, varying[result])
+                kept[result] = place
 
         def entry(index: Index) -> None:
             known: dict[Value, Element] = {}
@@ -155,5 +170,6 @@ def lower_block(scope: Scope) -> list[Tensor]:
             node.results, results if isinstance(results, list) else [results], strict=True
         ):
             scope.define(value, tensor)
+    scope.position = len(scope.block.nodes)
     postponed.compute()
     return [scope[value] for value in scope.block.operands]

@@ -122,8 +122,9 @@ def loop(scope: Scope, node: Node) -> list[Tensor]:
 
     def step(carried: list[Scalar]) -> list[Scalar]:
         enter(body, carried)
-        owned = [place.array for place in memory.values()]
-        return _deliver(kernel.lower_block(Scope(kernel, body, owned, active)), memory)
+        inner = Scope(kernel, body, [place.array for place in memory.values()], active)
+        inner.destinations = {body.operands[index]: place for index, place in memory.items()}
+        return _deliver(kernel.lower_block(inner), memory)
 
     finals = scope.builder.loop(
         [x for each in initial for x in each],

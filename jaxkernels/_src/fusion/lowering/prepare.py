@@ -1,7 +1,9 @@
 """Passes over a member's graph that make its kernel better."""
 
+import itertools
 from typing import Any
 
+from jaxkernels._src.fusion.batch import dimensions
 from jaxkernels._src.fusion.graph import simplify
 from jaxkernels._src.fusion.graph.nodes import Block, Node, Value, splice, substitute
 
@@ -27,6 +29,34 @@ def _write_out(node: Node, operands: list[Value], into: list[Node]) -> list[Valu
     return operands
 
 
+def _multiply_out(node: Node, operands: list[Value], into: list[Node]) -> list[Value] | None:
+    """A product with nothing to sum is elementwise, so it can share a loop with its users."""
+    if node.op != "dot_general":
+        return None
+    numbers, (result,) = node["dot_dimension_numbers"], node.results
+    if any(operands[0].shape[dim] != 1 for dim in numbers.lhs_contracting_dimensions):
+        return None
+    if any(operand.dtype != result.dtype for operand in operands):
+        return None
+    factors, start = [], len(numbers[0])
+    for side, operand in enumerate(operands):
+        free = dimensions.free_dims(node, side)
+        places = dict(zip(numbers[side], itertools.count())) | dict(zip(free, itertools.count(start)))
+        start += len(free)
+        kept = sorted(places)
+        squeezed = Value(tuple(operand.shape[dim] for dim in kept), operand.dtype)
+        spread = {"broadcast_dimensions": tuple(places[dim] for dim in kept)}
+        into.append(Node("reshape", [operand], [squeezed]))
+        into.append(Node("broadcast_in_dim", [squeezed], [result.twin()], spread))
+        factors.append(into[-1].result)
+    into.append(Node("multiply", factors, [result.twin()]))
+    return into[-1].results
+
+
+def _expand(node: Node, operands: list[Value], into: list[Node]) -> list[Value] | None:
+    return _write_out(node, operands, into) or _multiply_out(node, operands, into)
+
+
 def _merge_equal(block: Block, outer: dict[Any, Node], replacements: dict[Value, Value]) -> None:
     seen = dict(outer)
     for node in block.nodes:
@@ -46,7 +76,7 @@ def _merge_equal(block: Block, outer: dict[Any, Node], replacements: dict[Value,
 
 def prepare(body: Block) -> Block:
     prepared = Block(body.parameters, [], [])
-    prepared.operands = splice(body, body.parameters, prepared.nodes, _write_out)
+    prepared.operands = splice(body, body.parameters, prepared.nodes, _expand)
     replacements: dict[Value, Value] = {}
     _merge_equal(prepared, {}, replacements)
     substitute(prepared, replacements)

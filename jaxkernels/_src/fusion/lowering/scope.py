@@ -71,6 +71,8 @@ class Scope:
             self.last_use.update(dict.fromkeys(node.inputs(), position))
         self.last_use.update(dict.fromkeys(block.operands, len(block.nodes)))
         self.position = 0
+        # For a result of the block: the memory that it must end up in.
+        self.destinations: dict[Value, Stored] = {}
         self._owns = set(owns)
         self._readers: dict[Array, list[Value]] = {}
         for value in self.last_use:
@@ -83,6 +85,9 @@ class Scope:
     def _note_reader(self, value: Value) -> None:
         if array := self[value].array:
             self._readers.setdefault(array, []).append(value)
+
+    def readers(self, array: Array) -> list[Value]:
+        return [x for x in dict.fromkeys(self._readers.get(array, ())) if self[x].array is array]
 
     def define(self, value: Value, tensor: Tensor) -> None:
         self.kernel.tensors[value] = tensor
@@ -118,13 +123,8 @@ class Scope:
             return False
         if tensor.varying != varying or self.last_use[value] != self.position:
             return False
-        others = [
-            other
-            for other in dict.fromkeys(self._readers[tensor.array])
-            if other is not value
-            and self.last_use.get(other, -1) >= self.position
-            and self[other].array is tensor.array
-        ]
+        readers = (other for other in self.readers(tensor.array) if other is not value)
+        others = [other for other in readers if self.last_use.get(other, -1) >= self.position]
         if any(other.size >= value.size for other in others):
             return False
         for other in others:
