@@ -20,7 +20,7 @@ def _isolate_errors(body: Block) -> None:
     for block in list(simplify.blocks_within(body)):
         for node in reversed(block.nodes):
             for branch in node.blocks if node.op == "case" else ():
-                if operations.gives_up(branch):
+                if operations.gives_up(node, branch):
                     uses = uses or simplify.users(body)
                     simplify.sink_into(branch, block, uses)
 

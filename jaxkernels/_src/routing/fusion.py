@@ -120,6 +120,7 @@ def why_node_stays(kind: str, moved: int, operand: int, reads_memory: bool) -> s
 # Arrays up to the first number of entries become scalars, and products up to the second number of
 # multiplications are written out. The first pair whose code is short enough is used.
 EXPANSIONS = ((20, 64), (9, 27), (4, 8), (1, 1))
+SCALAR_EXPANSION = (64, 256)  # Tried first where there is no batch.
 
 
 def most_instructions(operations: int) -> int:

@@ -120,7 +120,8 @@ def expansion(member: Member) -> tuple[int, int]:
             elif kind in ("routine", "loop", "index", "sort"):
                 instructions = entries * (4 if kind == "index" else 1)
             sized.append((kind, moved(node).size, instructions))
-    for small, written in routing.EXPANSIONS:
+    choices = [*([] if member.batch_shape else [routing.SCALAR_EXPANSION]), *routing.EXPANSIONS]
+    for small, written in choices:
         length = sum(
             instructions
             if size <= small and (kind != "product" or instructions <= written)

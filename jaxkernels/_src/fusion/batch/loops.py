@@ -28,7 +28,7 @@ def running_blocks(node: Node) -> list[Block]:
     """Those of a loop or a branch that the kernel itself runs."""
     if node.op not in operations.CONTROL:
         return []
-    return [each for each in node.blocks if node.op == "while" or not operations.gives_up(each)]
+    return [each for each in node.blocks if node.op == "while" or not operations.gives_up(node, each)]
 
 
 def running_nodes(node: Node) -> Iterator[Node]:

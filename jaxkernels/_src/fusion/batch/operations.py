@@ -130,9 +130,17 @@ def why_unsupported(node: Node) -> str | None:
     return None
 
 
-def gives_up(branch: Block) -> bool:
-    """Whether a branch calls Python, as those that raise errors do. XLA runs such a program."""
-    return any("callback" in (target_of(node) or "") for node in branch.walk())
+def gives_up(case: Node, branch: Block) -> bool:
+    """Whether a branch reports an error from Python. If it is ever taken, XLA runs the program.
+
+    Equinox raises from a pure callback. Others, such as progress messages, count only behind a vote.
+    """
+    callbacks = [node for node in branch.nodes if "callback" in (target_of(node) or "")]
+    source = case.operands[0].node
+    while source and source.op in ("convert", "not", "compare", "reshape"):
+        source = source.operands[0].node
+    voted = bool(source and is_vote(source))
+    return any(voted or not simplify.has_effect(callback) for callback in callbacks)
 
 
 def is_vote(node: Node) -> bool:
