@@ -4,7 +4,7 @@
 #pragma once
 
 #include "algorithms/hessenberg.h"
-#include "algorithms/schur_block.h"
+#include "algorithms/refined_shift.h"
 
 namespace jaxkernels::inline JK_ISA {
 
@@ -93,7 +93,7 @@ JK_INLINE Window<T> Deflate(Matrix<T> h, int last) {
 }
 
 // For lanes that have made no progress for a while. Drops subdiagonal entries that are negligible
-// beside the whole window, or all of them where the lane is `abandoned`, and replaces the corner
+// beside the whole window, clears the lanes that are `abandoned`, and replaces the corner
 // by one whose shifts break the symmetry of matrices such as the cyclic shift.
 template <class T>
 JK_OUTLINE void BreakStall(Matrix<T> h, int last, Window<T>& window, Mask<RealOf<T>> stalled,
@@ -109,11 +109,13 @@ JK_OUTLINE void BreakStall(Matrix<T> h, int last, Window<T>& window, Mask<RealOf
     reach += Select(inside(k) & (Splat<V>(k + 1) >= window.last), sub, V{});
   }
   // Just above NegligibleEntry, the bulge is cut short too often for the shifts to work.
-  const V negligible = Max(largest * Splat<V>(Limits<ScalarOf<T>>::kEpsilon),
-                           NegligibleEntry<V>() * sweeps * sweeps);
+  const V negligible =
+      Max(largest * StalledTolerance(sweeps), NegligibleEntry<V>() * sweeps * sweeps);
   for (int k = 1; k <= last; ++k) {
-    const Mask<V> drop = abandoned | (inside(k) & (Abs1(h(k, k - 1)) <= negligible));
-    h(k, k - 1) = Select(drop, T{}, h(k, k - 1));
+    h(k, k - 1) = Select(inside(k) & (Abs1(h(k, k - 1)) <= negligible), T{}, h(k, k - 1));
+  }
+  for (int i = 0; i <= last && Any<V>(abandoned); ++i) {
+    for (int j = 0; j <= last; ++j) h(i, j) = Select(abandoned, T{}, h(i, j));
   }
   // A point at distance `reach` from d, in a direction that differs each time.
   const V slope = sweeps * Splat<V>(0.037), radius = reach / (Splat<V>(1) + slope * slope);
@@ -122,6 +124,20 @@ JK_OUTLINE void BreakStall(Matrix<T> h, int last, Window<T>& window, Mask<RealOf
   T across = FromParts<T>(radius * (slope + slope));
   corner = {Select(stalled, centre, corner.a), Select(stalled, -across, corner.b),
             Select(stalled, across, corner.c), Select(stalled, centre, corner.d)};
+}
+
+// Replaces the corner of the `slow` lanes by one that has their RefinedShift.
+template <class V>
+JK_OUTLINE void RefineCorner(Matrix<V> h, int last, Window<V>& window, Mask<V> slow, V sweeps) {
+  slow = slow & (window.last - window.first >= Splat<V>(3));
+  for (int k = 3; k <= last; ++k) {
+    const Mask<V> here = slow & (window.last == Splat<V>(k));
+    if (!Any<V>(here)) continue;
+    const ShiftPair<V> shift = RefinedShift(TrailingBlocksAt(h, k), sweeps);
+    DiagonalBlock<V>& corner = window.corner;
+    corner = {Select(here, shift.re, corner.a), Select(here, -shift.im_squared, corner.b),
+              Select(here, Splat<V>(1), corner.c), Select(here, shift.re, corner.d)};
+  }
 }
 
 // The first column of the shift polynomial of the block that starts at h(0, 0), of size about 1.
@@ -302,11 +318,13 @@ JK_OUTLINE Mask<RealOf<T>> IterateToSchurForm(SchurFactors<T> factors) {
     sweeps = Select(same, sweeps + one, V{});
     next_exceptional = Select(same, next_exceptional, patience);
     const Mask<V> stalled = open & (sweeps == next_exceptional);
-    if (Any<V>(stalled)) {
+    if (const Mask<V> slow = open & (sweeps >= patience); Any<V>(slow)) {
       next_exceptional += Select(stalled, patience, V{});
       unconverged = unconverged | (stalled & (sweeps >= Splat<V>(francis::kMostSweeps)));
       francis::Window<T> changed = window;  // A copy, so that `window` can stay in registers.
-      francis::BreakStall(h, last, changed, stalled, unconverged, sweeps);
+      if (Any<V>(stalled)) francis::BreakStall(h, last, changed, stalled, unconverged, sweeps);
+      if constexpr (!kIsComplex<T>)
+        francis::RefineCorner(h, last, changed, slow & !stalled, sweeps);
       window.corner = changed.corner;
     }
     francis::ChaseBulges(factors, window, first, last);

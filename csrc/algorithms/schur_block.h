@@ -40,6 +40,14 @@ JK_INLINE Mask<RealOf<T>> BlockDeflates(DiagonalBlock<T> block) {
   return (small & harmless) | (c <= NegligibleEntry<V>());
 }
 
+// After so many `sweeps` without progress, a subdiagonal entry this far below the largest entries
+// may be dropped. No shift can be placed finely enough to part values that are only a few eps
+// apart.
+template <class V>
+JK_INLINE V StalledTolerance(V sweeps) {
+  return Min(sweeps * Splat<V>(0.1), Splat<V>(8)) * Splat<V>(Limits<LaneScalar<V>>::kEpsilon);
+}
+
 // The shifts re + i sqrt(im_squared) and its conjugate.
 template <class V>
 struct ShiftPair {

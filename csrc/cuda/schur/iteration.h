@@ -2,7 +2,7 @@
 // shifts for a complex one.
 #pragma once
 
-#include "algorithms/schur_block.h"
+#include "algorithms/refined_shift.h"
 #include "cuda/schur/slot.h"
 
 namespace jaxkernels::schur {
@@ -79,7 +79,7 @@ class QrIteration {
     int sweeps = 0;
     for (last_ = slot_.n - 1; last_ > 0;) {
       // The strict test keeps small eigenvalues accurate, but backward stability asks for less.
-      Deflate(sweeps < kPatience ? 0 : Limits<R>::kEpsilon * largest / 2);
+      Deflate(sweeps < kPatience ? 0 : largest * StalledTolerance(R(sweeps)));
       if (last_ - first_ < (kIsComplex<S> ? 1 : 2)) {
         if constexpr (!kIsComplex<S>) {
           if (first_ < last_) Standardize();
@@ -133,7 +133,13 @@ class QrIteration {
 
   __device__ __forceinline__ auto Shift(int sweeps) const {
     auto shift = ShiftOfBlock(BlockEndingAt(last_));
-    if (sweeps % kExceptionalEvery != 0) return shift;
+    if (sweeps < kExceptionalEvery) return shift;
+    if (sweeps % kExceptionalEvery != 0) {
+      if constexpr (!kIsComplex<S>) {
+        if (last_ - first_ >= 3) shift = RefinedShift(TrailingBlocksAt(h_, last_), R(sweeps));
+      }
+      return shift;
+    }
     // Break a cycle with a point near either end of the block in turn.
     const bool top = sweeps % (2 * kExceptionalEvery) == 0;
     const int k = top ? first_ + 1 : last_;
