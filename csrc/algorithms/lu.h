@@ -2,6 +2,7 @@
 // zero pivot leaves its column unscaled. Unlike there, no update is skipped, so NaN always spreads.
 #pragma once
 
+#include "algorithms/elimination.h"
 #include "algorithms/pivoting.h"
 #include "algorithms/product.h"
 #include "algorithms/status.h"
@@ -9,26 +10,49 @@
 
 namespace jaxkernels::inline JK_ISA {
 
-// Factors columns [first, first + kWidth), exchanging whole rows.
-template <class T, class Rows, class Columns, int kWidth>
-JK_INLINE void FactorLuPanel(Matrix<T> a, Rows m, Columns n, int first, Fixed<kWidth> width,
-                             RealOf<T>* pivots, RealOf<T>& status) {
+// Up to this size, Lu is CarefulLu.
+inline constexpr int kLargestCarefulLu = 8;
+
+// Brings the pivot of column k to row k, and returns it, or 1 in place of a zero.
+template <class T, class Rows, class Columns>
+JK_INLINE T RaisePivot(Matrix<T> a, Rows m, Columns n, int k, RealOf<T>* pivots,
+                       RealOf<T>& status) {
   using V = RealOf<T>;
+  V largest = Abs1(a(k, k)), pivot = Splat<V>(k), row = pivot;
+  For(k + 1, m, [&](int i) JK_LAMBDA {
+    const V size = Abs1(a(i, k));
+    row = kIsFixed<Rows> ? Splat<V>(i) : row + Splat<V>(1);
+    pivot = Select(size > largest, row, pivot);
+    largest = Max(size, largest);
+  });
+  pivots[k] = pivot;
+  SwapRows(a, k, pivot, k + 1, m, n);
+  const Mask<V> zero = largest == V{};
+  NoteBadPivot(status, zero, k);
+  return Select(zero, FromParts<T>(Splat<V>(1)), a(k, k));
+}
+
+// Entry by entry, in the arithmetic that keeps a singular matrix singular.
+template <class T, class Size>
+JK_INLINE RealOf<T> CarefulLu(Matrix<T> a, Size m, Size n, RealOf<T>* pivots) {
+  RealOf<T> status{};
+  For(0, n, [&](int k) JK_LAMBDA {
+    if (k >= m) return;
+    For(k, m, [&](int i) JK_LAMBDA { a(i, k) = Eliminated(a, i, k, k, n); });
+    T pivot = RaisePivot(a, m, n, k, pivots, status);
+    For(k + 1, m, [&](int i) JK_LAMBDA { a(i, k) = Multiplier(a(i, k), pivot); });
+    For(k + 1, n, [&](int j) JK_LAMBDA { a(k, j) = Eliminated(a, k, j, k, n); });
+  });
+  return status;
+}
+
+// Factors columns [first, first + kWidth), exchanging whole rows.
+template <class T, int kWidth>
+JK_INLINE void FactorLuPanel(Matrix<T> a, int m, int n, int first, Fixed<kWidth> width,
+                             RealOf<T>* pivots, RealOf<T>& status) {
   For(0, width, [&](int c) JK_LAMBDA {
     const int k = first + c;
-    V largest = Abs1(a(k, k)), pivot = Splat<V>(k), row = pivot;
-    For(k + 1, m, [&](int i) JK_LAMBDA {
-      const V size = Abs1(a(i, k));
-      row = kIsFixed<Rows> ? Splat<V>(i) : row + Splat<V>(1);
-      pivot = Select(size > largest, row, pivot);
-      largest = Max(size, largest);
-    });
-    pivots[k] = pivot;
-    SwapRows(a, k, pivot, k + 1, m, n);
-
-    const Mask<V> zero = largest == V{};
-    NoteBadPivot(status, zero, k);
-    Divisor<T> divisor(Select(zero, FromParts<T>(Splat<V>(1)), a(k, k)));
+    Divisor<T> divisor(RaisePivot(a, m, n, k, pivots, status));
     T pivot_row[kWidth];
     For(c + 1, width, [&](int j) JK_LAMBDA { pivot_row[j] = a(k, first + j); });
     For(k + 1, m, [&](int i) JK_LAMBDA {
@@ -58,17 +82,45 @@ JK_OUTLINE RealOf<T> BlockedLu(T* data, ptrdiff_t stride, int m, int n, RealOf<T
   return status;
 }
 
+template <class T>
+JK_OUTLINE RealOf<T> CarefulLuOfAnySize(T* data, ptrdiff_t stride, int m, int n,
+                                        RealOf<T>* pivots) {
+  return CarefulLu(Matrix<T>{data, stride}, m, n, pivots);
+}
+
 // Overwrites `a`, whose rows are contiguous, with L and U. Returns the first zero pivot. Fixed
-// sizes must be square.
+// sizes must be square. Other sizes above kLargestCarefulLu need HasDoubtfulPivot afterwards.
 template <class T, class Size>
 JK_INLINE RealOf<T> Lu(Matrix<T> a, Size m, Size n, RealOf<T>* pivots) {
   if constexpr (kIsFixed<Size>) {
-    RealOf<T> status{};
-    FactorLuPanel(a, m, n, 0, n, pivots, status);
-    return status;
+    return CarefulLu(a, m, n, pivots);
+  } else if (Max(m, n) <= kLargestCarefulLu) {
+    return CarefulLuOfAnySize(a.data, a.row_stride, m, n, pivots);
   } else {
     return BlockedLu(a.data, a.row_stride, m, n, pivots);
   }
+}
+
+// The lanes in which BlockedLu left a pivot so far below the products that made it that CarefulLu
+// might find it zero.
+template <class T>
+JK_INLINE Mask<RealOf<T>> HasDoubtfulPivot(Matrix<T> lu, int steps) {
+  using V = RealOf<T>;
+  const V tolerance = Splat<V>(kDoubtfulPivot * Limits<ScalarOf<T>>::kEpsilon);
+  Mask<V> doubtful = V{} != V{};
+  for (int k = 1; k < steps; ++k) {
+    const auto product = [&](int i) JK_LAMBDA { return AbsMax(lu(k, i)) * AbsMax(lu(i, k)); };
+    V largest = product(0);
+    // In pairs, for latency. An odd one out counts twice.
+    for (int i = k - 1; i > 0; i -= 2) largest = Max(largest, Max(product(i), product(i - 1)));
+    // A row that has cancelled sinks to the end. If its last entry was zero, another must show it.
+    for (int i = 0; k == steps - 1 && i < k; ++i) {
+      const V other = AbsMax(lu(k, i)) * AbsMax(lu(i, i));
+      largest = Max(largest, Select(AbsMax(lu(i, k)) == V{}, other, V{}));
+    }
+    doubtful = doubtful | (AbsMax(lu(k, k)) < largest * tolerance);
+  }
+  return doubtful;
 }
 
 // Overwrites x with the solution of A X = x, given the results of Lu.

@@ -1,7 +1,7 @@
 // The five LU targets.
 #include "algorithms/determinant.h"
 #include "algorithms/lu.h"
-#include "cuda/factorizations/team_lu.h"
+#include "cuda/factorizations/careful_lu.h"
 #include "cuda/factorizations/team_substitution.h"
 #include "registry/dispatch.h"
 #include "registry/specs/factorizations.h"
@@ -110,16 +110,24 @@ __global__ void __launch_bounds__(Tile::Team::kBlockThreads, Tile::kBlocksAtOnce
 
   TileLu<S, Tile> tile;
   RealOf<S> probe = tile.Load(slots.Mine(), problem.m, problem.n);
-  const int status = tile.Factor(steps, exchange);
+  int status = tile.Factor(steps, exchange);
   Team::Sync();
-  if (problem.goal == LuGoal::kDet || problem.goal == LuGoal::kSlogdet) {
+  const bool determinant_alone = problem.goal == LuGoal::kDet || problem.goal == LuGoal::kSlogdet;
+  const bool doubts = round.active && HasDoubtfulPivot(tile, slots.Mine(), steps, exchange);
+  const bool again = Team::Any(doubts);
+  if (Team::kThreads <= 32) Team::Sync();  // A vote within a warp does not order its memory.
+  if (!determinant_alone && !again) tile.Store(slots.Mine(), exchange);
+  if (Team::kThreads >= 32 ? again : GroupAny<32>(again)) {
+    const int careful_status = CarefulTeamLu(slots.Mine(), problem.m, problem.n, again, exchange);
+    if (again) status = careful_status;
+  }
+  if (determinant_alone) {
     if (Tile::Group() != 0) return;
     const Determinant<S> determinant = TeamDeterminant(exchange, steps);
     if (reports) StoreDeterminant(problem, round.item, determinant);
     return;
   }
 
-  tile.Store(slots.Mine(), exchange);
   if (problem.goal == LuGoal::kFactors) {
     for (int i = Team::Rank(); i < steps && round.active; i += Team::kThreads) {
       problem.pivots[round.item * steps + i] = exchange.pivots[i];

@@ -8,6 +8,22 @@
 namespace jaxkernels {
 namespace {
 
+// Replaces the factors of the `doubtful` members by those of CarefulLu, and returns the statuses.
+template <class T, class S>
+JK_OUTLINE RealOf<T> FactorAgain(Matrix<T> lu, int m, int n, RealOf<T>* pivots, Group<T> group,
+                                 const S* input, Mask<RealOf<T>> doubtful) {
+  LaneMatrix<T, int, int> storage(m, n);
+  const Scratch<RealOf<T>> new_pivots(Min(m, n));
+  const Matrix<T> a = storage.view();
+  Pack(a, group.In(input, ptrdiff_t{m} * n), n, m, n);
+  const RealOf<T> status = CarefulLuOfAnySize(a.data, a.row_stride, m, n, new_pivots.data());
+  for (int i = 0; i < m; ++i) {
+    for (int j = 0; j < n; ++j) lu(i, j) = Select(doubtful, a(i, j), lu(i, j));
+    if (i < n) pivots[i] = Select(doubtful, new_pivots[i], pivots[i]);
+  }
+  return status;
+}
+
 // `Columns` sizes the right-hand sides of a solve; an inverse has as many as it has rows.
 template <class S, class Size, class Columns>
 void Factor(const LuProblem& problem, ThreadPool& pool, Size m, Size n, Columns k) {
@@ -32,7 +48,14 @@ void Factor(const LuProblem& problem, ThreadPool& pool, Size m, Size n, Columns 
     for (const Group<T> group : groups) {
       Pack(a, group.In(static_cast<const S*>(problem.a), area), n, m, n);
       V probe = problem.status ? ProbeFinite(a, m, n) : V{};
-      const V status = Lu(a, m, n, pivots);
+      V status = Lu(a, m, n, pivots);
+      if constexpr (!kIsFixed<Size>) {
+        const bool blocked = Max(m, n) > kLargestCarefulLu;
+        if (const Mask<V> doubtful = HasDoubtfulPivot(a, blocked ? steps : 0); Any<V>(doubtful)) {
+          const S* const input = static_cast<const S*>(problem.a);
+          status = Select(doubtful, FactorAgain(a, m, n, pivots, group, input, doubtful), status);
+        }
+      }
       switch (problem.goal) {
         case LuGoal::kFactors:
           Unpack(group.In(out, area), n, a, m, n);
