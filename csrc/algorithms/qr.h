@@ -20,7 +20,7 @@ inline constexpr int kReflectedColumns = kIsComplex<T> ? 2 : 4;
 
 // The pass that applies one reflector also forms the dot products that the next one needs. Locals
 // of type T are not const, because GCC would then keep a complex one in memory.
-template <class T, int kColumns>
+template <bool kLong, class T, int kColumns>
 JK_INLINE void ReflectTile(Reflectors<T> q, int first, int end, bool adjoint, Matrix<T> c,
                            Fixed<kColumns> columns) {
   const auto each = [&](auto&& body) JK_LAMBDA { For(0, columns, body); };
@@ -28,10 +28,10 @@ JK_INLINE void ReflectTile(Reflectors<T> q, int first, int end, bool adjoint, Ma
   int j = adjoint ? first : end - 1;
   T dot[kColumns], weight[kColumns];
   each([&](int t) JK_LAMBDA { dot[t] = c(j, t); });
-  for (int i = j + 1; i < q.rows; ++i) {
+  Accumulate<kLong>(dot, j + 1, q.rows, [&](int i) JK_LAMBDA {
     T v = q.v(i, j);
     each([&](int t) JK_LAMBDA { dot[t] = PlusProduct(dot[t], Conj(v), c(i, t)); });
-  }
+  });
   while (true) {
     T tau = adjoint ? Conj(q.tau[j]) : q.tau[j];
     each([&](int t) JK_LAMBDA {
@@ -47,14 +47,14 @@ JK_INLINE void ReflectTile(Reflectors<T> q, int first, int end, bool adjoint, Ma
       T v = q.v(j, next);
       each([&](int t) JK_LAMBDA { dot[t] = PlusProduct(c(next, t), Conj(v), c(j, t)); });
     }
-    for (int i = Max(j, next) + 1; i < q.rows; ++i) {
+    Accumulate<kLong>(dot, Max(j, next) + 1, q.rows, [&](int i) JK_LAMBDA {
       T v = q.v(i, j), next_v = q.v(i, next);
       each([&](int t) JK_LAMBDA {
         T entry = MinusProduct(c(i, t), v, weight[t]);
         c(i, t) = entry;
         dot[t] = PlusProduct(dot[t], Conj(next_v), entry);
       });
-    }
+    });
     j = next;
   }
   for (int i = j + 1; i < q.rows; ++i) {
@@ -63,23 +63,34 @@ JK_INLINE void ReflectTile(Reflectors<T> q, int first, int end, bool adjoint, Ma
   }
 }
 
-// Multiplies C on the left by the product of reflectors [first, end), or by its adjoint.
-template <class T>
-JK_OUTLINE void Reflect(const Reflectors<T>& q, int first, int end, bool adjoint,
-                        const Matrix<T>& c, int columns) {
+template <bool kLong, class T>
+JK_OUTLINE void ReflectTiles(const Reflectors<T>& q, int first, int end, bool adjoint,
+                             const Matrix<T>& c, int columns) {
   constexpr int kTile = kReflectedColumns<T>;
-  if (first >= end) return;
   for (int j = 0; j < columns; j += kTile) {
     WithFixed<1, kTile>(Min(columns - j, kTile), [&](auto width) JK_LAMBDA {
-      ReflectTile(q, first, end, adjoint, c.From(0, j), width);
+      ReflectTile<kLong>(q, first, end, adjoint, c.From(0, j), width);
     });
   }
+}
+
+// Multiplies C on the left by the product of reflectors [first, end), or by its adjoint.
+template <class T>
+JK_INLINE void Reflect(const Reflectors<T>& q, int first, int end, bool adjoint, const Matrix<T>& c,
+                       int columns) {
+  if (first >= end) return;
+  if (q.rows > kLongestPlainSum) return ReflectTiles<true>(q, first, end, adjoint, c, columns);
+  ReflectTiles<false>(q, first, end, adjoint, c, columns);
 }
 
 // Turns column j into reflector j, and returns beta, which it also leaves in place of the 1.
 template <class T>
 JK_OUTLINE RealOf<T> EliminateColumn(const Reflectors<T>& q, int j) {
-  Reflector<T> reflector = MakeReflector(&q.v(0, j), q.v.row_stride, j, q.rows);
+  T* const x = &q.v(0, j);
+  // Orthogonality rests on this one sum, and it is cheap.
+  Reflector<T> reflector = q.rows > kSummedRun
+                               ? MakeReflector</*kLong=*/true>(x, q.v.row_stride, j, q.rows)
+                               : MakeReflector(x, q.v.row_stride, j, q.rows);
   q.tau[j] = reflector.tau;
   q.v(j, j) = FromParts<T>(reflector.beta);
   return reflector.beta;

@@ -1,7 +1,7 @@
 // Householder reflectors and plane rotations, safe from overflow and underflow at any scale.
 #pragma once
 
-#include "algorithms/matrix.h"
+#include "algorithms/summation.h"
 
 namespace jaxkernels::inline JK_ISA {
 
@@ -71,15 +71,16 @@ JK_INLINE Reflector<T> ReflectorFromSums(T head, RealOf<T> tail_max, RealOf<T> t
 
 // The reflector for entries [first, end) of a strided vector. Overwrites the tail with that of v,
 // and leaves the head alone.
-template <class T, class Size>
+template <bool kLong = false, class T, class Size>
 JK_INLINE Reflector<T> MakeReflector(T* x, ptrdiff_t stride, int first, Size end) {
   using V = RealOf<T>;
   T head = x[first * stride];
-  V tail_max{}, tail_squares{};
+  V tail_max{}, tail_squares[1] = {};
   For(first + 1, end, [&](int i) JK_LAMBDA { tail_max = Max(tail_max, AbsMax(x[i * stride])); });
   const V scale = ReflectorScale(head, tail_max);
-  For(first + 1, end, [&](int i) JK_LAMBDA { tail_squares += AbsSquared(x[i * stride] * scale); });
-  Reflector<T> reflector = ReflectorFromSums(head, tail_max, tail_squares);
+  Accumulate<kLong>(tail_squares, first + 1, end,
+                    [&](int i) JK_LAMBDA { tail_squares[0] += AbsSquared(x[i * stride] * scale); });
+  Reflector<T> reflector = ReflectorFromSums(head, tail_max, tail_squares[0]);
   For(first + 1, end,
       [&](int i) JK_LAMBDA { x[i * stride] = reflector.VectorEntry(x[i * stride]); });
   return reflector;

@@ -8,6 +8,9 @@
 
 namespace jaxkernels {
 
+// A vector longer than this is shared by a whole warp, and still leaves each thread a long sum.
+inline constexpr int kLongestPlainVector = 2048;
+
 // The view whose first entry is (i, j).
 template <class S>
 __device__ __forceinline__ SmallMatrix<S> From(SmallMatrix<S> a, int i, int j) {
@@ -22,14 +25,19 @@ __device__ __forceinline__ void CrewMakeReflector(const Crew& crew, SmallMatrix<
   if (crew.Rank() >= 32) return;
   const int lanes = crew.Lanes(), first = 1 + crew.Lane();
   const S head = x(0, 0);
-  R largest = 0, squares = 0;
+  R largest = 0, squares[1] = {};
 #pragma unroll 1
   for (int i = first; i < length; i += lanes) largest = Max(largest, AbsMax(x(i, 0)));
   largest = ReduceLanes(lanes, largest, [](R a, R b) { return Max(a, b); });
   const R scale = ReflectorScale(head, largest);
+  const auto add = [&](int i) { squares[0] += AbsSquared(x(i, 0) * scale); };
+  if (length > kLongestPlainVector) {
+    SumInRuns(squares, first, length, lanes, add);
+  } else {
 #pragma unroll 1
-  for (int i = first; i < length; i += lanes) squares += AbsSquared(x(i, 0) * scale);
-  const Reflector<S> reflector = ReflectorFromSums(head, largest, SumLanes(lanes, squares));
+    for (int i = first; i < length; i += lanes) add(i);
+  }
+  const Reflector<S> reflector = ReflectorFromSums(head, largest, SumLanes(lanes, squares[0]));
 #pragma unroll 1
   for (int i = first; i < length; i += lanes) x(i, 0) = reflector.VectorEntry(x(i, 0));
   __syncwarp();
@@ -41,15 +49,18 @@ __device__ __forceinline__ void CrewMakeReflector(const Crew& crew, SmallMatrix<
 }
 
 // v^H a for the first column of each, in all the threads that share that column.
-template <class S>
+template <bool kTall, class S>
 __device__ __forceinline__ S SharedDot(const Share& share, SmallMatrix<S> v, SmallMatrix<S> a,
                                        int length) {
-  S sum{};
+  S sum[1] = {};
+  const auto add = [&](int i) { sum[0] = PlusProduct(sum[0], Conj(v(i, 0)), a(i, 0)); };
+  if (kTall && length > kLongestPlainVector) {
+    SumInRuns(sum, share.part, length, share.parts, add);
+  } else {
 #pragma unroll 4
-  for (int i = share.part; i < length; i += share.parts) {
-    sum = PlusProduct(sum, Conj(v(i, 0)), a(i, 0));
+    for (int i = share.part; i < length; i += share.parts) add(i);
   }
-  return SumLanes(share.parts, sum);
+  return SumLanes(share.parts, sum[0]);
 }
 
 // a = (I - tau v v^H) a.
@@ -60,7 +71,7 @@ __device__ __forceinline__ void CrewReflect(const Share& share, SmallMatrix<S> v
   for (int base = 0; base < columns; base += share.step) {
     const int j = base + share.first, length = j < columns ? rows : 0;
     const SmallMatrix<S> column = From(a, 0, j);
-    const S weight = tau * SharedDot(share, v, column, length);
+    const S weight = tau * SharedDot</*kTall=*/true>(share, v, column, length);
     // Loading a group before storing any of it lets the loads overlap.
     constexpr int kGroup = 4;
     int i = share.part;
@@ -132,7 +143,7 @@ __device__ __forceinline__ void ReflectBothSides(const Crew& crew, const Share& 
   using R = RealOf<S>;
   for (int base = 0; base < n; base += share.step) {
     const int j = base + share.first;
-    const S dot = SharedDot(share, v, From(a, 0, j), j < n ? n : 0);
+    const S dot = SharedDot</*kTall=*/false>(share, v, From(a, 0, j), j < n ? n : 0);
     if (j < n && share.part == 0) product[j] = tau * Conj(dot);
   }
   crew.Sync();

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxkernels._src.matrices import adjoint, keep, matmul
-from jaxkernels._src.scaling import magnitude, over, times
+from jaxkernels._src.scaling import magnitude, over, power_of_two_below, times
 from jaxkernels._src.tangents.linear_maps import solve_self_adjoint
 
 
@@ -30,7 +30,10 @@ def truncate(u: Array, s: Array, vh: Array, inverted: Array) -> Truncation:
 
 @jax.custom_jvp
 def pseudoinverse(a: Array, svd: Truncation) -> Array:
-    """Given the SVD of `a`. The derivative holds the number of inverted values fixed."""
+    """Given the SVD of `a`. The derivative holds the number of inverted values fixed.
+
+    `a` must be of size 1, which keeps the products in that derivative in range.
+    """
     return matmul(over(adjoint(svd.vh), svd.divisors[..., None, :]), adjoint(svd.u))
 
 
@@ -69,30 +72,27 @@ def _with_dropped_values(a: Array, p: Array, svd: Truncation, tangent: Array) ->
 def _pseudoinverse_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     a, svd = primals
     p = pseudoinverse(a, svd)
-    scale = magnitude(a)
-    shrink = 1 / scale
-    a, unit_p = times(a, shrink), times(p, scale)
-    tangent = _constant_rank_tangent(a, unit_p, times(tangents[0], shrink))
-    return p, times(_with_dropped_values(a, unit_p, svd, tangent), shrink)
+    return p, _with_dropped_values(a, p, svd, _constant_rank_tangent(a, p, tangents[0]))
 
 
 @jax.custom_jvp
-def _apply(p: Array, svd: Truncation, b: Array) -> Array:
-    """p b, one factor at a time, which is backward stable. Only derivatives use `p` itself."""
-    return matmul(adjoint(svd.vh), over(matmul(adjoint(svd.u), b), svd.divisors[..., None]))
+def _apply(p: Array, svd: Truncation, b: Array, shrink: Array) -> Array:
+    """p b shrink, one factor at a time, which is backward stable. Only derivatives use `p`."""
+    # The norm of a long column can overflow where its entries and the solution do not.
+    size = magnitude(b, (-2,))
+    projected = matmul(adjoint(svd.u), times(b, 1 / size))
+    x = matmul(adjoint(svd.vh), over(projected, svd.divisors[..., None]))
+    # So can size * shrink, which is therefore applied in two parts.
+    most = power_of_two_below(size * shrink)
+    return times(times(x, most), size / most * shrink)
 
 
 @_apply.defjvp
 def _apply_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
-    (p, svd, b), (dp, _, db) = primals, tangents
-    return _apply(p, svd, b), matmul(dp, b) + matmul(p, db)
+    (p, svd, b, shrink), (dp, _, db, _) = primals, tangents
+    return _apply(p, svd, b, shrink), matmul(dp, times(b, shrink)) + matmul(p, times(db, shrink))
 
 
-def least_squares(a: Array, svd: Truncation, b: Array) -> Array:
-    """`pseudoinverse(a, svd) @ b`."""
-    # Scaling both sides to make `a` of size 1 keeps the tangent of its pseudoinverse in range.
-    shrink = 1 / magnitude(a)
-    unit = svd._replace(
-        divisors=svd.divisors * shrink[..., 0], dropped=svd.dropped * shrink[..., 0]
-    )
-    return _apply(pseudoinverse(times(a, shrink), unit), unit, times(b, shrink))
+def least_squares(unit_a: Array, svd: Truncation, b: Array, shrink: Array) -> Array:
+    """`pseudoinverse(a) @ b`, given `unit_a`, which is `a * shrink` and of size 1, and its SVD."""
+    return _apply(pseudoinverse(unit_a, svd), svd, b, shrink)

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxkernels._src import matrices
-from jaxkernels._src.arguments import check_batches, check_square, promote
+from jaxkernels._src import matrices, scaling
+from jaxkernels._src.arguments import check_batches, check_matrix, check_square, promote
 from jaxkernels._src.composite.pseudoinverse import least_squares, pseudoinverse, truncate
 from jaxkernels._src.numpy.decompositions import decompose
 
@@ -16,6 +16,13 @@ from jaxkernels._src.numpy.decompositions import decompose
 def _noise(a: Array, s: Array) -> Array:
     """The relative size of the singular values that rounding alone can make."""
     return jnp.asarray(jax.core.max_dim(*a.shape[-2:]), s.dtype) * float(jnp.finfo(s.dtype).eps)
+
+
+def _unit_sized(function: str, name: str, a: Array) -> tuple[Array, Array]:
+    """`a` over its size, and that. Its singular values could overflow where no entry does."""
+    check_matrix(function, name, a)
+    size = scaling.magnitude(a)
+    return scaling.times(a, 1 / size), size
 
 
 def _largest(s: Array) -> Array:
@@ -47,11 +54,13 @@ def pinv(
     precision, (a,) = promote("pinv", a=a)
     if hermitian:
         check_square("pinv", "a", a)
+    a, size = _unit_sized("pinv", "a", a)
     s, u, vh, _ = decompose("pinv", "a", lax.stop_gradient(a), "thin", hermitian)
     rtol = rcond if rtol is None else rtol
     rtol = _for_each_matrix("pinv", 10 * _noise(a, s) if rtol is None else rtol, s)
     svd = truncate(u, s, vh, s > rtol * _largest(s))
-    return precision.narrow(pseudoinverse(matrices.hermitian_part(a) if hermitian else a, svd))
+    inverse = pseudoinverse(matrices.hermitian_part(a) if hermitian else a, svd)
+    return precision.narrow(scaling.times(inverse, 1 / size))
 
 
 @functools.partial(jax.jit, static_argnames="hermitian")
@@ -72,8 +81,10 @@ def matrix_rank(
     _, (M,) = promote("matrix_rank", M=M)
     if M.ndim < 2:
         return (M != 0).any().astype(jnp.int32)
-    s = decompose("matrix_rank", "M", lax.stop_gradient(M), "values", hermitian)[0]
     tol = tol if rtol is None else rtol
+    if tol is None:
+        M, _ = _unit_sized("matrix_rank", "M", M)
+    s = decompose("matrix_rank", "M", lax.stop_gradient(M), "values", hermitian)[0]
     if tol is None:
         return (s > _noise(M, s) * _largest(s)).sum(-1)
     threshold = _for_each_matrix("matrix_rank", tol, s)
@@ -90,14 +101,16 @@ def _lstsq(a: ArrayLike, b: ArrayLike, rcond: ArrayLike | None) -> tuple[Array, 
     if b.shape[0] != a.shape[0]:
         raise ValueError(f"lstsq: b must have as many rows as a of shape {a.shape}, got {b.shape}")
     columns = b[:, None] if b.ndim == 1 else b
-    s, u, vh, _ = decompose("lstsq", "a", a, "thin", False)
+    unit_a, size = _unit_sized("lstsq", "a", a)
+    s, u, vh, _ = decompose("lstsq", "a", unit_a, "thin", False)
     rcond = _noise(a, s) if rcond is None else jnp.asarray(rcond, s.dtype)
     rcond = jnp.where(rcond < 0, jnp.finfo(s.dtype).eps, rcond)
     inverted = (s > 0) & (s >= rcond * _largest(s))
-    x = least_squares(a, truncate(u, s, vh, inverted), columns)
+    x = least_squares(unit_a, truncate(u, s, vh, inverted), columns, 1 / size)
     misfit = columns - matrices.matmul(a, x)
     residuals = (misfit * misfit.conj()).real.sum(0)
     x = x[:, 0] if b.ndim == 1 else x
+    s = s * size[0]
     return precision.narrow(x), precision.narrow(residuals), inverted.sum(), precision.narrow(s)
 
 
