@@ -6,6 +6,7 @@
 #include "host/lapack/layout.h"
 #include "host/lapack/openblas.h"
 #include "host/lapack/threads.h"
+#include "host/lapack/workspace.h"
 #include "registry/dispatch.h"
 
 namespace jaxkernels {
@@ -55,7 +56,8 @@ int32_t Factor(const CholeskyProblem& problem, ThreadPool& pool, S* factor, cons
   if (CopyTriangle(problem, pool, factor, a)) {
     // LAPACK sees the transpose, and the factor of the transpose is the transposed factor.
     const BlasLease lease(threads);
-    status = JK_LAPACK(S, potrf)(LAPACK_COL_MAJOR, problem.lower ? 'U' : 'L', n, factor, n);
+    status = Checked(
+        "potrf", JK_LAPACK(S, potrf)(LAPACK_COL_MAJOR, problem.lower ? 'U' : 'L', n, factor, n));
   }
   // OpenBLAS lets a pivot pass that overflow has made NaN.
   for (int64_t i = 0; i < n && status == 0; ++i) {

@@ -5,6 +5,7 @@
 #include "host/lapack/layout.h"
 #include "host/lapack/openblas.h"
 #include "host/lapack/threads.h"
+#include "host/lapack/workspace.h"
 #include "host/scratch.h"
 #include "registry/dispatch.h"
 
@@ -19,12 +20,15 @@ int32_t Factor(ThreadPool& pool, S* lu, int32_t* pivots, const S* a, int m, int 
   if (extreme == Extreme::kOrdinary) {
     Transpose(pool, lu, a, m, n);
     const BlasLease lease(threads);
-    const int status = JK_LAPACK(S, getrf)(LAPACK_COL_MAJOR, m, n, lu, m, pivots);
+    const int status = Checked("getrf", JK_LAPACK(S, getrf)(LAPACK_COL_MAJOR, m, n, lu, m, pivots));
     for (int i = 0; i < steps; ++i) pivots[i] = SafePivot(pivots[i] - 1, i, m);
     return status;
   }
   // OpenBLAS multiplies by reciprocals, which underflow for huge pivots, and skips work that would
   // spread a NaN. Such matrices are rare, so they take our own algorithm, unvectorised.
+  // That numbers the rows in floating point.
+  Require(!IsFinite(extreme) || m <= 2 / Limits<RealOf<S>>::kEpsilon,
+          "a float32 matrix with entries near the largest float may have at most 2^24 rows");
   const Scratch<S> rows(int64_t{m} * n);
   const Scratch<RealOf<S>> chosen(steps);
   std::copy_n(a, int64_t{m} * n, rows.data());

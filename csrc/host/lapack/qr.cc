@@ -18,11 +18,18 @@ template <class S>
 constexpr auto kOrmqrRoutine = RoutineFor<S>(scipy_LAPACKE_sormqr_work, scipy_LAPACKE_dormqr_work,
                                              scipy_LAPACKE_cunmqr_work, scipy_LAPACKE_zunmqr_work);
 
+// Calls routine(work, size), which applies `count` reflectors to `vectors` vectors. Given the least
+// workspace, it applies them one by one.
 template <class S, class Routine>
-void RunWithWorkspace(int threads, const Routine& routine) {
+void RunReflections(const char* name, int count, int vectors, bool blocked, int threads,
+                    const Routine& routine) {
   const BlasLease lease(threads);
-  const int size = QueryWorkspace<S>(routine);
-  routine(Scratch<S>(size).data(), size);
+  if (count > kLapackBlock) CheckedWorkspace(BlockedWorkspace(vectors));
+  if (blocked && BlockedWorkspace(vectors) < INT_MAX) {
+    RunWithWorkspace<S>(name, routine);
+  } else {
+    Checked(name, routine(Scratch<S>(vectors).data(), vectors));
+  }
 }
 
 // Copies R out of the columns that LAPACK has factored.
@@ -51,8 +58,9 @@ void Factor(const QrProblem& problem, ThreadPool& pool, int64_t member, int thre
       // OpenBLAS's norms count subnormals in any mode. Flushed in the rescaling that follows,
       // a column of them would give a reflector of 0 / 0.
       const FloatMode mode(/*flush=*/false);
-      RunWithWorkspace<S>(threads, [&](S* work, int size) {
-        JK_LAPACK(S, geqrf)(LAPACK_COL_MAJOR, m, n, columns.data(), m, tau.data(), work, size);
+      RunReflections<S>("geqrf", k, n, /*blocked=*/true, threads, [&](S* work, int size) {
+        return JK_LAPACK(S, geqrf)(LAPACK_COL_MAJOR, m, n, columns.data(), m, tau.data(), work,
+                                   size);
       });
     }
     S* const r = static_cast<S*>(problem.r) + member * problem.r_rows * n;
@@ -64,8 +72,8 @@ void Factor(const QrProblem& problem, ThreadPool& pool, int64_t member, int thre
     }
   }
   if (p == 0) return;
-  RunWithWorkspace<S>(threads, [&](S* work, int size) {
-    kOrgqrRoutine<S>(LAPACK_COL_MAJOR, m, p, k, columns.data(), m, tau.data(), work, size);
+  RunReflections<S>("orgqr", k, p, /*blocked=*/true, threads, [&](S* work, int size) {
+    return kOrgqrRoutine<S>(LAPACK_COL_MAJOR, m, p, k, columns.data(), m, tau.data(), work, size);
   });
   Transpose(pool, static_cast<S*>(problem.q) + member * m * p, columns.data(), p, m);
 }
@@ -85,20 +93,16 @@ void Multiply(const QProductProblem& problem, ThreadPool& pool, int64_t begin, i
     }
     Transpose(pool, x.data(), static_cast<const S*>(problem.b) + i * area, rows, columns);
     const auto multiply = [&](S* work, int size) {
-      kOrmqrRoutine<S>(LAPACK_COL_MAJOR, problem.left ? 'L' : 'R',
-                       !problem.adjoint ? 'N'
-                       : kIsComplex<S>  ? 'C'
-                                        : 'T',
-                       rows, columns, k, reflectors.data(), m,
-                       problem.tau.As<S>() + problem.tau.Entry(i) * k, x.data(), rows, work, size);
+      return kOrmqrRoutine<S>(LAPACK_COL_MAJOR, problem.left ? 'L' : 'R',
+                              !problem.adjoint ? 'N'
+                              : kIsComplex<S>  ? 'C'
+                                               : 'T',
+                              rows, columns, k, reflectors.data(), m,
+                              problem.tau.As<S>() + problem.tau.Entry(i) * k, x.data(), rows, work,
+                              size);
     };
-    if (vectors >= kFewestForBlockReflectors) {
-      RunWithWorkspace<S>(threads, multiply);
-    } else {
-      // Given the least workspace, LAPACK applies the reflectors one by one.
-      const BlasLease lease(1);
-      multiply(Scratch<S>(vectors).data(), vectors);
-    }
+    const bool blocked = vectors >= kFewestForBlockReflectors;
+    RunReflections<S>("ormqr", k, vectors, blocked, blocked ? threads : 1, multiply);
     Transpose(pool, static_cast<S*>(problem.x) + i * area, x.data(), columns, rows);
   }
 }

@@ -45,12 +45,11 @@ void ScaleHessenberg(S* a, int64_t n, ScalarOf<S> factor) {
   }
 }
 
-// Calls routine(work, size) with the workspace that it asks for, and returns whether it succeeded.
+// Calls routine(work, size), and returns whether it converged.
 template <class S, class Routine>
-bool RunWithWorkspace(int threads, const Routine& routine) {
+bool Run(const char* name, int threads, const Routine& routine) {
   const BlasLease lease(threads);
-  const int size = QueryWorkspace<S>(routine);
-  return routine(Scratch<S>(size).data(), size) == 0;
+  return RunWithWorkspace<S>(name, routine) == 0;
 }
 
 template <class S>
@@ -66,7 +65,7 @@ void Hessenberg(const HessenbergProblem& problem, ThreadPool& pool, int64_t memb
   }
   const Scratch<S> a(area);
   const ScalarOf<S> unit = LoadScaled(pool, a.data(), given, n);
-  RunWithWorkspace<S>(threads, [&](S* work, int size) {
+  Run<S>("gehrd", threads, [&](S* work, int size) {
     return JK_LAPACK(S, gehrd)(LAPACK_COL_MAJOR, n, 1, n, a.data(), n, tau, work, size);
   });
   ScaleHessenberg(a.data(), n, unit);
@@ -89,7 +88,7 @@ int32_t Schur(const SchurProblem& problem, ThreadPool& pool, int64_t member, int
   const Scratch<ScalarOf<S>> reals(n);
   const ScalarOf<S> unit = LoadScaled(pool, a.data(), given, n);
   const char job = problem.with_vectors ? 'V' : 'N';
-  const bool converged = RunWithWorkspace<S>(threads, [&](S* work, int size) {
+  const bool converged = Run<S>("gees", threads, [&](S* work, int size) {
     lapack_int selected;
     if constexpr (kIsComplex<S>) {
       return JK_LAPACK(S, gees)(LAPACK_COL_MAJOR, job, 'N', nullptr, n, a.data(), n, &selected,
@@ -165,7 +164,7 @@ bool Eig(const EigProblem& problem, ThreadPool& pool, int64_t member, int thread
   const char left_job = problem.with_left ? 'V' : 'N', right_job = problem.with_right ? 'V' : 'N';
   lapack_int first, last;  // Of the rows that were scaled, counted from 1.
   Real balanced_norm;
-  const bool converged = RunWithWorkspace<S>(threads, [&](S* work, int size) {
+  const bool converged = Run<S>("geevx", threads, [&](S* work, int size) {
     if constexpr (kIsComplex<S>) {
       return JK_LAPACK(S, geevx)(LAPACK_COL_MAJOR, balance, left_job, right_job, 'N', n, a.data(),
                                  n, values, vl.data(), n, vr.data(), n, &first, &last,

@@ -73,7 +73,7 @@ bool Stedc(int n, ScalarOf<S>* d, ScalarOf<S>* e, S* z) {
   for (int64_t i = int64_t{n} * n - 1; kIsComplex<S> && i >= 0; --i) {
     z[i] = FromParts<S>(real_z[i]);
   }
-  return info == 0;
+  return Checked("stedc", info) == 0;
 }
 
 // The steps of LAPACK's syevd, which would apply the reflectors in blocks too narrow for a large
@@ -90,16 +90,17 @@ bool Diagonalize(S* a, int n, ScalarOf<S>* values, S* z, int threads) {
   const Scratch<S> tau(n), triangle(block * block), work(size);
   const BlasLease lease(threads);
   const FloatMode mode = ModeFor(threads);
-  kReduce(LAPACK_COL_MAJOR, 'L', n, a, n, values, e.data(), tau.data(), work.data(), size);
-  if (z == nullptr) return kValues(n, values, e.data()) == 0;
+  Checked("sytrd",
+          kReduce(LAPACK_COL_MAJOR, 'L', n, a, n, values, e.data(), tau.data(), work.data(), size));
+  if (z == nullptr) return Checked("sterf", kValues(n, values, e.data())) == 0;
   if (!Stedc(n, values, e.data(), z)) return false;
   for (int end = n - 1; end > 0; end -= block) {
     const int first = std::max(end - block, 0), count = end - first, rows = n - 1 - first;
     const S* const v = a + int64_t{first} * n + first + 1;
-    JK_LAPACK(S, larft)(LAPACK_COL_MAJOR, 'F', 'C', rows, count, v, n, &tau[first], triangle.data(),
-                        block);
-    JK_LAPACK(S, larfb)(LAPACK_COL_MAJOR, 'L', 'N', 'F', 'C', rows, n, count, v, n, triangle.data(),
-                        block, z + first + 1, n, work.data(), n);
+    Checked("larft", JK_LAPACK(S, larft)(LAPACK_COL_MAJOR, 'F', 'C', rows, count, v, n, &tau[first],
+                                         triangle.data(), block));
+    Checked("larfb", JK_LAPACK(S, larfb)(LAPACK_COL_MAJOR, 'L', 'N', 'F', 'C', rows, n, count, v, n,
+                                         triangle.data(), block, z + first + 1, n, work.data(), n));
   }
   return true;
 }
@@ -132,6 +133,8 @@ bool Gesdd(S* a, int m, int n, int u_columns, ScalarOf<S>* values, S* u, S* vh, 
   const char job = u_columns == 0 ? 'N' : u_columns == n ? 'S' : 'A';
   const double squares = job == 'N' ? 0 : n * std::max(5.0 * n, kIsComplex<S> ? 2.0 * (m + n) : 0);
   const int real_size = CheckedWorkspace(squares + 7.0 * n);
+  // A much taller matrix goes through QR first, so only a full U applies blocks to m vectors.
+  CheckedWorkspace(squares + BlockedWorkspace(job == 'A' ? m + 3.0 * n : 3.0 * n));
   const Scratch<ScalarOf<S>> reals(kIsComplex<S> ? real_size : 0);
   const Scratch<lapack_int> integers(size_t{8} * n);
   const auto routine = [&](S* work, int size) {
@@ -145,8 +148,7 @@ bool Gesdd(S* a, int m, int n, int u_columns, ScalarOf<S>* values, S* u, S* vh, 
   };
   const BlasLease lease(threads);
   const FloatMode mode = ModeFor(threads);
-  const int size = QueryWorkspace<S>(routine);
-  return routine(Scratch<S>(size).data(), size) == 0;
+  return RunWithWorkspace<S>("gesdd", routine) == 0;
 }
 
 template <class S>

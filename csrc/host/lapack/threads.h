@@ -9,9 +9,10 @@
 
 namespace jaxkernels {
 
-// The right to call OpenBLAS with `threads` threads. Its thread count is process-wide, so leases
-// for one thread run together and a lease for more runs alone. A holder must not start a
-// ParallelFor or take a second lease.
+// The right to call OpenBLAS with `threads` threads, or as many as it was set to if that is fewer.
+// Its thread count is process-wide, so leases for one thread run together, a lease for more runs
+// alone, and the last to end restores it. A holder must not start a ParallelFor or take a second
+// lease.
 class BlasLease {
  public:
   explicit BlasLease(int threads);
