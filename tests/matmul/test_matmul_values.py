@@ -10,7 +10,7 @@ from matmul_support import TARGET, as_program, assert_matches, draw, eps, run, r
 
 import jaxkernels
 from jaxkernels._src.routing import cublaslt
-from support import seeded, to_numpy
+from support import seeded, to_numpy, wide
 
 # With rows that are well aligned, and with odd ones: cuBLASLt has other kernels for each.
 ALIGNED, ODD = (144, 64, 160), (131, 37, 133)
@@ -164,16 +164,41 @@ def test_batch_of_70001(dtype, result):
     assert_matches(run_large([call])[0], call)
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_nan_passes_through_activations_and_stays_in_its_row(dtype):
+@pytest.mark.parametrize(
+    ("dtype", "result", "precision"),
+    [
+        ("float16", "float16", None),
+        ("bfloat16", "bfloat16", None),
+        ("bfloat16", "float32", None),
+        ("float32", "float32", "default"),
+        ("float32", "float32", "highest"),
+        ("float64", "float64", "highest"),
+    ],
+)
+def test_nan_passes_through_activations_and_stays_in_its_row(dtype, result, precision):
     calls = []
     # The larger one reaches a cuBLASLt kernel whose own relu hides NaN.
     for sides in (ODD, (2048, 512, 2048)) if runs_target() else (ODD,):
-        call = product(seeded(dtype), dtype, dtype, sides) | {"bias": np.ones(sides[2], dtype)}
+        call = product(seeded(dtype), dtype, result, sides) | {"precision": precision}
         call["a"][1, 2] = np.nan
+        calls += [call | {"activation": "relu"}]
+        call["bias"] = np.ones(sides[2], jnp.dtype(result))
         calls += [call | {"activation": name} for name in ("relu", "gelu")]
-    for x in run_large(calls):
+    program, traced = as_program(calls)
+    with mock.patch.object(cublaslt, "why_stock", return_value="XLA's route is under test"):
+        by_xla = program.lower(traced).compile({"xla_gpu_enable_triton_gemm": False})(traced)
+    for x in map(wide, [*run_large(calls), *by_xla]):
         assert np.isnan(x[1]).all() and not np.isnan(np.delete(x, 1, 0)).any()
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
+@pytest.mark.parametrize("n", [130, 132, 136])
+def test_a_bias_for_each_member_at_any_alignment(n, dtype):
+    rng = seeded(dtype, n)
+    call = product(rng, dtype, dtype, (64, 32, n), (3,)) | {"bias": draw(rng, (3, 1, n), dtype)}
+    calls = [call, call | {"activation": "relu"}]
+    for x, call in zip(run_large(calls), calls, strict=True):
+        assert_matches(x, call)
 
 
 def test_constant_zero_beta_leaves_c_unread():

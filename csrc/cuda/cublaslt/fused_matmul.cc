@@ -19,6 +19,8 @@ namespace {
 using namespace fused_matmul;
 
 constexpr size_t kFullAlignment = 256;
+// Kernels may load a bias in vectors of this many bytes, and no preference tells them not to.
+constexpr int64_t kBiasAlignment = 16;
 constexpr int64_t kLargestBatch = 65535;
 // Every chunk then starts as well aligned as the first, and the full ones share a plan.
 constexpr int64_t kChunk = kLargestBatch / kFullAlignment * kFullAlignment;
@@ -124,26 +126,24 @@ cublasOperation_t Operation(const Call& call, const char* transpose, const char*
   return call.Flag(conjugate) && IsComplex(call.dtype) ? CUBLAS_OP_C : CUBLAS_OP_T;
 }
 
-// The epilogue to ask cuBLASLt for. If it is the default one, the work is left to our own pass.
-cublasLtEpilogue_t FusedEpilogue(const Call& call) {
-  // Its gelu is off by 5e-6 in float32 and 3e-10 in float64, and some of its kernels' relu turns
-  // NaN into 0. So it applies them only where precision has already been traded for speed.
+// The epilogue to ask cuBLASLt for. What it lacks is left to our own pass.
+cublasLtEpilogue_t FusedEpilogue(const Call& call, const View& bias) {
+  // Its gelu is off by 5e-6 in float32 and 3e-10 in float64, so it serves only where precision has
+  // already been traded for speed. Its relu can turn NaN into 0, and never serves.
   const Compute compute = ComputeOf(call);
+  const Activation activation = ActivationOf(call);
   const bool full_precision =
       compute == Compute::kFloat64 ||
       (compute == Compute::kFloat32 && call.result_dtypes[0] == DType::kFloat32);
-  if (IsComplex(call.dtype) || (full_precision && ActivationOf(call) != Activation::kNone)) {
+  const int64_t bias_step = bias.stride * ElementOf(call.result_dtypes[0]).bytes;
+  const bool misaligned = HasBias(call) && (bias.Alignment() | bias_step) % kBiasAlignment != 0;
+  if (IsComplex(call.dtype) || misaligned || (full_precision && activation != Activation::kNone)) {
     return CUBLASLT_EPILOGUE_DEFAULT;
   }
-  const bool bias = HasBias(call);
-  switch (ActivationOf(call)) {
-    case Activation::kRelu:
-      return bias ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_RELU;
-    case Activation::kGelu:
-      return bias ? CUBLASLT_EPILOGUE_GELU_BIAS : CUBLASLT_EPILOGUE_GELU;
-    default:
-      return bias ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT;
+  if (activation == Activation::kGelu) {
+    return HasBias(call) ? CUBLASLT_EPILOGUE_GELU_BIAS : CUBLASLT_EPILOGUE_GELU;
   }
+  return HasBias(call) ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT;
 }
 
 // Multiplies at most `count` members of one run, from `first` on. Returns how many it took.
@@ -190,7 +190,7 @@ int64_t MultiplySome(const Call& call, int64_t first, int64_t count) {
       .compute = kComputeTypes[static_cast<int>(ComputeOf(call))],
       .scale_type = ElementOf(scale).type,
       .pointer_mode = on_device ? CUBLASLT_POINTER_MODE_DEVICE : CUBLASLT_POINTER_MODE_HOST,
-      .epilogue = FusedEpilogue(call),
+      .epilogue = FusedEpilogue(call, bias),
       .bias_stride = bias.stride,
       .bias_alignment = HasBias(call) ? bias.Alignment() : 0,
       .workspace_bytes = workspace_bytes};
@@ -212,6 +212,8 @@ int64_t MultiplySome(const Call& call, int64_t first, int64_t count) {
                           .workspace = workspace};
   if (!PlanFor(problem)->Run(pointers, static_cast<cudaStream_t>(call.stream))) {
     Apply(call, {x.data, count, m, n, pointers.bias, bias.stride, ActivationOf(call)});
+  } else if (ActivationOf(call) == Activation::kRelu) {
+    Apply(call, {x.data, count, m, n, nullptr, 0, Activation::kRelu});
   }
   return count;
 }

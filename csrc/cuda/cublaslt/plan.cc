@@ -6,6 +6,8 @@
 #include <map>
 #include <utility>
 
+#include "cuda/launch.h"
+
 namespace jaxkernels::cublaslt {
 namespace {
 
@@ -19,7 +21,9 @@ void Set(const Setter& setter, const Descriptor& descriptor, Attribute attribute
 // Lets cuBLASLt set itself up while this thread is capturing a command buffer.
 class RelaxedCapture {
  public:
-  RelaxedCapture() { cudaThreadExchangeStreamCaptureMode(&mode_); }
+  RelaxedCapture() {
+    CheckCuda(cudaThreadExchangeStreamCaptureMode(&mode_), "relaxing the capture mode");
+  }
   ~RelaxedCapture() { cudaThreadExchangeStreamCaptureMode(&mode_); }
 
  private:
@@ -113,7 +117,8 @@ cublasStatus_t Plan::ChooseAlgorithm() {
       Lt().MatmulAlgoGetHeuristic.Unchecked(handle_, operation_.get(), a_.get(), b_.get(), c_.get(),
                                             d_.get(), preference.get(), 1, &best, &found);
   if (status != CUBLAS_STATUS_SUCCESS) return status;
-  if (found == 0) return CUBLAS_STATUS_NOT_SUPPORTED;
+  if (found == 0 || best.workspaceSize > problem_.workspace_bytes)
+    return CUBLAS_STATUS_NOT_SUPPORTED;
   algorithm_ = best.algo;
   return best.state;
 }

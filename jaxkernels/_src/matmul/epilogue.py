@@ -19,7 +19,10 @@ class Activation(enum.IntEnum):
     def apply(self, x: Array) -> Array:
         if self == Activation.NONE:
             return x
-        return jax.nn.relu(x) if self == Activation.RELU else jax.nn.gelu(x, approximate=True)
+        if self == Activation.GELU:
+            return jax.nn.gelu(x, approximate=True)
+        # XLA would fuse a maximum into cuBLASLt's product, whose relu can turn NaN into 0.
+        return lax.select(x <= 0, lax.full_like(x, 0), x)
 
 
 def is_constant(scale: Scale, value: int) -> bool:
