@@ -70,7 +70,7 @@ std::string Advice(const Plugin& plugin, const std::string& message) {
 
 Program Compile(const Plugin& plugin, const std::string& path, std::string_view module) {
   const Device device = Start(plugin);
-  const ForeignCode guard("compiling " + path + ", which may be truncated or damaged");
+  const ForeignCode guard("compiling " + path, kMayBeDamaged);
   try {
     return Program(plugin, device, module);
   } catch (const Error& error) {
@@ -167,7 +167,8 @@ int Main(const std::vector<std::string>& arguments) {
   } catch (const std::bad_alloc&) {
     std::fputs("jaxkernels-run: out of memory\n", stderr);
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "jaxkernels-run: %s\n", error.what());
+    std::fprintf(stderr, "jaxkernels-run: %s%s\n", error.what(),
+                 MemoryIsShort() ? kMemoryAdvice : "");
   }
   return kFailed;
 }

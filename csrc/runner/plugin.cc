@@ -16,14 +16,10 @@ namespace {
 
 constexpr size_t kMessageBytes = 8192;
 
-std::string Loading(const std::string& path) {
-  return Join("loading ", path, ", which may be truncated or damaged");
-}
-
 }  // namespace
 
 Plugin::Plugin(const std::string& path) : path_(path) {
-  const ForeignCode guard(Loading(path));
+  const ForeignCode guard("loading " + path, kMayBeDamaged);
   setenv("TF_CPP_MIN_LOG_LEVEL", "2", /*overwrite=*/0);  // XLA's own log: errors only.
   void* handle = dlopen(Absolute(path).c_str(), RTLD_NOW | RTLD_LOCAL);
   if (!handle) Fail("cannot load the plugin: ", dlerror());
@@ -55,7 +51,7 @@ std::optional<Version> Plugin::NewestStableHlo() const {
 }
 
 void Plugin::AddLibrary(const std::string& path) {
-  const ForeignCode guard(Loading(path));
+  const ForeignCode guard("loading " + path, kMayBeDamaged);
   char error[kMessageBytes];
   const jaxkernels_library* library =
       jaxkernels_open_library(Absolute(path).c_str(), error, sizeof error);

@@ -195,6 +195,19 @@ def test_bad_usage(refused):
     assert "--out DIR is required" in run("module").stderr
 
 
+@on_cpu
+def test_lack_of_memory_is_not_blamed_on_the_module(tmp_path):
+    arguments = write(tmp_path / "module", IDENTITY), write(tmp_path / "x.npy", saved(X))
+    reports = []
+    # Where it runs out depends on the number of cores: in loading, starting or compiling.
+    for mebibytes in 100, 350, 400, 450, 600:
+        limited = ["sh", "-c", f'ulimit -v {mebibytes * 1024} && exec "$@"', "sh"]
+        result = run(*arguments, "--out", tmp_path / "out", prefix=limited)
+        if "jaxkernels-run:" in result.stderr:
+            reports.append(result.stderr)
+    assert reports and all("out of memory" in text and "damaged" not in text for text in reports)
+
+
 def test_failed_writes_change_nothing(refused, tmp_path):
     two = {"module": identity("tensor<2x3xf32>", "tensor<9000xf64>"), "inputs": [X, np.ones(9000)]}
     small_files = ["sh", "-c", 'ulimit -f 64 && exec "$@"', "sh"]  # In blocks of 512 or 1024 bytes.
