@@ -1,4 +1,5 @@
-"""Random calls under random transformations: ours, and stock under `enable()`, agree with stock."""
+"""Random calls under random transformations: ours, and stock under `enable()`, are as accurate as
+stock on the CPU, which is LAPACK."""
 
 import functools
 
@@ -9,8 +10,28 @@ import pytest
 from drawn_calls import CALLS, Draw
 
 import jaxkernels
-from support import DTYPES, assert_trees_close, normal, seeded
+from support import DTYPES, normal, seeded, wide
 from support.contract import STOCK, gradient, reference
+
+# The contract: our error is below this many times LAPACK's on the same input. By luck that can be
+# nothing, so it counts as at least LEAST_ERROR eps.
+TIMES_LAPACKS, LEAST_ERROR = 10, 2
+
+
+def errors(results, exact):
+    """For each leaf, the largest error over the largest entry, in eps. Integers must be equal."""
+
+    def error(x, y):
+        if not jnp.issubdtype(x.dtype, jnp.inexact):
+            return 0 if x.dtype == jax.dtypes.float0 or np.array_equal(x, y) else np.inf
+        difference = np.abs(x - y).max(initial=0)
+        return difference and difference / np.abs(y).max() / np.finfo(x.dtype).eps
+
+    return np.array(jax.tree.leaves(jax.tree.map(error, results, exact)), float)
+
+
+def types_of(tree):
+    return jax.tree.structure(tree), [(x.shape, x.dtype) for x in jax.tree.leaves(tree)]
 
 
 def vmap(draw, fn, shapes):
@@ -64,12 +85,21 @@ def test_agrees_with_stock(name, seed):
     for transform in transformations:
         fn, shapes = transform(draw, fn, shapes)
     print(dtype, shapes, [transform.__name__ for transform in transformations])
-    operands = [normal(draw.rng, shape, dtype) for shape in shapes]
+    single = "complex64" if np.dtype(dtype).kind == "c" else "float32"
+    operands = [normal(draw.rng, shape, single) for shape in shapes]
 
-    expected = reference(functools.partial(fn, STOCK), *operands)
-    # Each derivative of a vector divides by a gap of 1 / n.
-    tolerance = 200 * draw.n**2 * np.finfo(dtype).eps
-    ours = reference(functools.partial(fn, jaxkernels), *operands)
-    assert_trees_close(ours, expected, tolerance)
+    # LAPACK's result in double precision gives its error in single precision. Counted in eps, that
+    # stands for its error in double precision too.
+    with jax.default_device(jax.devices("cpu")[0]):
+        rough = reference(functools.partial(fn, STOCK), *operands)
+        fine = reference(functools.partial(fn, STOCK), *map(wide, operands))
+    allowed = TIMES_LAPACKS * np.maximum(errors(rough, fine), LEAST_ERROR)
+    expected, operands = (rough, operands) if dtype == single else (fine, [*map(wide, operands)])
+
+    assert np.isfinite(allowed).all()
+    results = [reference(functools.partial(fn, jaxkernels), *operands)]
     with jaxkernels.enabled():
-        assert_trees_close(reference(functools.partial(fn, STOCK), *operands), expected, tolerance)
+        results.append(reference(functools.partial(fn, STOCK), *operands))
+    for result in results:
+        assert types_of(result) == types_of(expected)
+        np.testing.assert_array_less(errors(result, fine), allowed)
