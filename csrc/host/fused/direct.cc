@@ -50,6 +50,23 @@ void Choose(std::string_view target, const Call& call, DirectProblem& problem) {
   }
 }
 
+template <Isa kIsa>
+void ChooseAnyShape(std::string_view target, const Call& call, DirectProblem& problem) {
+  using enum ReflectorProblem::Goal;
+  const int m = call.Size('m'), n = call.Size('n'), k = call.Size('k');
+  if (m <= 0 || k <= 0) return;
+  if (target == kGeqrf.name || target == kOrgqr.name) {
+    problem.reflectors = {target == kGeqrf.name ? kFactor : kFormQ, call.dtype, m, n, k};
+  } else if (target == kOrmqr.name && call.Size('r') > 0 && call.Size('c') > 0) {
+    problem.reflectors = {
+        kMultiply,         call.dtype,          m, n, k, call.Size('r'), call.Size('c'),
+        call.Flag("left"), call.Flag("adjoint")};
+  } else {
+    return;
+  }
+  ChooseReflectors<kIsa>(problem);
+}
+
 // The entries that an argument has for each matrix of a member's stack.
 int64_t CoreEntries(const Routine& routine, const Argument& argument) {
   const Argument& first_result = routine.arguments[routine.num_operands()];
@@ -123,7 +140,10 @@ std::shared_ptr<const Step> DirectRoutine(const Routine& routine, const Layout& 
   const int native_width = NativeWidth(isa, entry_bytes);
   DirectProblem problem{};
   problem.blocks = routine.lanes / native_width;
-  WithIsa(isa, [&]<Isa kIsa>() { Choose<kIsa>(routine.target->spec.name, call, problem); });
+  WithIsa(isa, [&]<Isa kIsa>() {
+    Choose<kIsa>(routine.target->spec.name, call, problem);
+    if (!problem.solve) ChooseAnyShape<kIsa>(routine.target->spec.name, call, problem);
+  });
   return problem.solve ? std::make_shared<Direct>(routine, problem, native_width) : nullptr;
 }
 

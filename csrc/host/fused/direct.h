@@ -20,6 +20,15 @@ struct DecompositionProblem {
   bool with_vectors = false, lower = true, symmetrize = false;
 };
 
+// Reflectors of any shape: `m` by `n`, of which `k` count.
+struct ReflectorProblem {
+  enum class Goal { kFactor, kFormQ, kMultiply } goal;
+  DType dtype;
+  int m, n, k;
+  int rows = 0, columns = 0;  // Of what Q multiplies.
+  bool left = true, adjoint = false;
+};
+
 // All that is known at load. The problems' pointers are null.
 struct DirectProblem {
   // Solves for one vector of lanes. `arguments` are the operands, then the results.
@@ -32,6 +41,7 @@ struct DirectProblem {
     CholeskyProblem cholesky;
     LuProblem lu;
     DecompositionProblem decomposition;
+    ReflectorProblem reflectors;
     SubstitutionProblem substitution = {};
     struct {
       int pivots, rows;
@@ -53,5 +63,9 @@ void ChoosePermutation(DirectProblem& problem);
 // Leaves `solve` null for an order that it does not serve.
 template <Isa>
 void ChooseDecomposition(DirectProblem& problem);
+
+// Likewise for arrays of several vectors to an entry.
+template <Isa>
+void ChooseReflectors(DirectProblem& problem);
 
 }  // namespace jaxkernels::fused

@@ -20,9 +20,25 @@ JK_INLINE void FillColumns(Matrix<V> result, Size n, int k, Body&& body) {
   }
 }
 
+// Replaces the doubtful lanes' factors by those of CarefulLu, and returns the statuses.
+template <class V, class Storage>
+V FactorAgainIfDoubtful(Storage& room, Matrix<V> input, int n, V status) {
+  const Matrix<V> lu = room.matrix(0), a = room.matrix(1);
+  const Mask<V> doubtful = HasDoubtfulPivot(lu, n > kLargestCarefulLu ? n : 0);
+  if (!Any<V>(doubtful)) return status;
+  V *const pivots = room.column(0), *const new_pivots = room.column(1);
+  CopyMatrix(a, input, n, n);
+  const V new_status = CarefulLuOfAnySize(a.data, a.row_stride, n, n, new_pivots);
+  for (int i = 0; i < n; ++i) {
+    for (int j = 0; j < n; ++j) lu(i, j) = Select(doubtful, a(i, j), lu(i, j));
+    pivots[i] = Select(doubtful, new_pivots[i], pivots[i]);
+  }
+  return Select(doubtful, new_status, status);
+}
+
 template <class V, class Size>
 struct Factorization {
-  using Storage = Room<V, Size, 1, 2>;
+  using Storage = Room<V, Size, kIsFixed<Size> ? 1 : 2, 2>;
 
   static void Solve(const DirectProblem& direct, void* const* arguments, void* workspace) {
     const LuProblem& problem = direct.lu;
@@ -38,7 +54,8 @@ struct Factorization {
 
     CopyMatrix(a, matrix(0, n), n, n);
     V probe = ProbeFinite(a, n, n);
-    const V status = Lu(a, n, n, pivots);
+    V status = Lu(a, n, n, pivots);
+    if constexpr (!kIsFixed<Size>) status = FactorAgainIfDoubtful(room, matrix(0, n), n, status);
     const auto store_status = [&](int argument) JK_LAMBDA {
       integers(argument).Store(0, WithInputStatus(status, probe));
     };
