@@ -37,4 +37,5 @@ def describe() -> str:
     cpuinfo = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
     isa = registry.LIBRARIES["cpu"].state.split()[0]
-    return f"{model[1] if model else platform.machine()}, {cores()} cores, {isa}, JAX {jax.__version__}"
+    name = model[1] if model else platform.machine()
+    return f"{name}, {cores()} cores, {isa}, JAX {jax.__version__}"

@@ -1,4 +1,4 @@
-"""Times whole programs under stock JAX, `enable(fuse=False)` and `enable()`, and compares results."""
+"""Times whole programs under stock JAX, `enable(fuse=False)` and `enable()`, and checks them."""
 
 import argparse
 import contextlib

@@ -92,5 +92,7 @@ def explain(fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Explanation:
     if on_cpu and (fusing := overrides.FUSING.value):
         from jaxkernels._src.fusion import pipeline
 
-        explanation.regions, explanation.stops = pipeline.run(module, *fusing, explaining=True)
+        explanation.regions, explanation.stops = pipeline.explain(
+            module, fusing.always, fusing.excluded
+        )
     return explanation

@@ -81,7 +81,7 @@ def _fuse(module: Any, fusing: Fusing) -> None:
     try:
         from jaxkernels._src.fusion import pipeline  # Left out of `import jaxkernels`.
 
-        pipeline.run(module, *fusing, explaining=False)
+        pipeline.fuse(module, fusing.always, fusing.excluded)
     except Exception as error:
         if fusing.always:
             raise

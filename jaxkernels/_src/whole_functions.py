@@ -19,7 +19,13 @@ NAMES = ("erf_inv", "erfc")  # In `jax.lax`, and in CHLO.
 
 
 def _lower(
-    wanted: Callable[[], Any], whole: Any, stock: jax_compat.Rule, ctx: Any, /, *args: Any, **params: Any
+    wanted: Callable[[], Any],
+    whole: Any,
+    stock: jax_compat.Rule,
+    ctx: Any,
+    /,
+    *args: Any,
+    **params: Any,
 ) -> Any:
     if params or not wanted() or jax_compat.is_exporting(ctx):
         return stock(ctx, *args, **params)

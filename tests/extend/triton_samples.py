@@ -4,7 +4,6 @@ import jax
 import numpy as np
 import pytest
 from jaxlib.mlir import ir
-from jaxlib.triton import dialect
 
 import jaxkernels
 from support import on_gpu
@@ -125,6 +124,7 @@ def scale_ttgir(folder, capability):
 
 def copy_module():
     """Copies one float32, and is built with jaxlib's bindings."""
+    dialect = pytest.importorskip("jaxlib.triton.dialect")  # The newest jaxlib has none.
     with ir.Context() as context, ir.Location.unknown():
         dialect.register_dialect(context)
         module, pointers = ir.Module.create(), [dialect.PointerType.get(ir.F32Type.get(), 1)] * 2

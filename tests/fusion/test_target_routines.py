@@ -229,6 +229,13 @@ def adapted_cases(dtype):
         yield Case("expm", [a], [square])
         yield Case("syevd", [a], [(real, (n,)), (dtype, (n, 0)), status], hermitian)
         yield Case("geqrf", [tall], [(dtype, (n + 2, n)), (dtype, (n,))])
+        tau, b = normal(rng, (BATCH, n), dtype), normal(rng, (BATCH, n + 2, n + 2), dtype)
+        yield Case("geqrf", [tall.mT.copy()], [(dtype, (n, n + 2)), (dtype, (n,))])
+        yield Case("orgqr", [tall, tau], [(dtype, (n + 2, n))])
+        for left, adjoint in np.ndindex(2, 2):
+            flags = {"left": bool(left), "adjoint": bool(adjoint)}
+            c = (b[..., 1:] if left else b[:, 1:]).copy()
+            yield Case("ormqr", [tall, tau, c], [(dtype, c.shape[1:])], flags)
         yield Case("getrf", [tall], [(dtype, (n + 2, n)), ("int32", (n,)), status])
         yield Case("det", [a], [(dtype, ())])
     if np.dtype(dtype).kind == "c":

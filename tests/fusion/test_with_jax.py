@@ -188,7 +188,8 @@ def test_an_executable_runs_in_a_new_process_without_the_code_generator(tmp_path
         """
     save = """
         jaxkernels.enable(fuse="always")
-        compiled = jax.jit(lambda x: jax.lax.fori_loop(0, 9, lambda i, x: 2 * x, x)).lower(x).compile()
+        doubled = jax.jit(lambda x: jax.lax.fori_loop(0, 9, lambda i, x: 2 * x, x))
+        compiled = doubled.lower(x).compile()
         assert "jaxkernels_fused" in compiled.as_text()
         with open(path, "wb") as file:
             pickle.dump(serialize_executable.serialize(compiled), file)
@@ -197,7 +198,7 @@ def test_an_executable_runs_in_a_new_process_without_the_code_generator(tmp_path
         with open(path, "rb") as file:
             compiled = serialize_executable.deserialize_and_load(*pickle.load(file))
         np.testing.assert_array_equal(compiled(x), 512 * x)
-        assert not any("llvmlite" in name or "jaxkernels._src.fusion" in name for name in sys.modules)
+        assert not {"llvmlite", "jaxkernels._src.fusion"} & set(sys.modules)
         """
     for script in (save, load):
         run_python("-c", textwrap.dedent(start + script))

@@ -3,7 +3,7 @@
 from typing import Any
 
 from jaxkernels._src.fusion.batch import operations
-from jaxkernels._src.fusion.graph.nodes import Block, Node, Value, substitute
+from jaxkernels._src.fusion.graph.nodes import OPAQUE, Block, Node, Value, substitute
 from jaxkernels._src.fusion.lanes.builder import Builder
 from jaxkernels._src.fusion.lanes.ir import Machine, Scalar
 from jaxkernels._src.fusion.scalars import rules
@@ -22,12 +22,12 @@ def _number(node: Node, operands: list[Value], builder: Builder) -> Any:
         return operands[1 if operands[0].known else 2].known
     if node.op not in rules.NAMES or any(value.known is None for value in operands):
         return None
-    if any(value.dtype.kind == "c" for value in operands) or operations.why_unsupported(node):  # type: ignore[union-attr]
+    if any(value.dtype.kind == "c" for value in operands) or operations.why_unsupported(node):
         return None
     if operations.work_per_entry(node) > 12:  # The builder does not fold the long functions.
         return None
-    scalars = [builder.const(value.known, value.dtype) for value in operands]  # type: ignore[arg-type]
-    result = rules.apply(node.op, scalars, node.result.dtype, node.attributes)  # type: ignore[arg-type]
+    scalars = [builder.const(value.known, value.dtype) for value in operands]
+    result = rules.apply(node.op, scalars, node.result.dtype, node.attributes)
     return result.detail if isinstance(result, Scalar) and result.op == "const" else None
 
 
@@ -49,7 +49,7 @@ def propagate(body: Block, machine: Machine) -> None:
             if node.op == "optimization_barrier":
                 for result, operand in zip(node.results, node.operands, strict=True):
                     result.known = operand.known
-            elif len(node.results) == 1 and node.result.dtype is not None:
+            elif len(node.results) == 1 and node.result.dtype != OPAQUE:
                 node.result.known = _number(node, node.operands, builder)
             into.append(node)
         return into

@@ -31,7 +31,7 @@ def _manual_devices(module: Any, node: Node) -> int:
     shardings = sdy.TensorShardingPerValueAttr(attributes["out_shardings"]).shardings
     if not shardings:
         return 1
-    name = sdy.TensorShardingAttr(shardings[0]).mesh_or_ref.value
+    name = ir.FlatSymbolRefAttr(sdy.TensorShardingAttr(shardings[0]).mesh_or_ref).value
     mesh = sdy.MeshAttr(ir.SymbolTable(module.operation)[name].attributes["mesh"])
     manual = set(sdy.ManualAxesAttr(attributes["manual_axes"]))
     return math.prod(axis.size for axis in map(sdy.MeshAxisAttr, mesh.axes) if axis.name in manual)
@@ -49,8 +49,7 @@ def _refusal(reason: str) -> report.Report:
     return report.Report((), (report.Stop("the program", "", reason),))
 
 
-def run(module: Any, always: bool, excluded: frozenset[str], explaining: bool) -> report.Report:
-    """Changes the module, unless it is only `explaining` or something is raised."""
+def _run(module: Any, always: bool, excluded: frozenset[str], explaining: bool) -> report.Report:
     isa = isas.find(encoding.active_isa())
     if isa is None:
         return _refusal("no code is generated for this processor")
@@ -69,3 +68,13 @@ def run(module: Any, always: bool, excluded: frozenset[str], explaining: bool) -
             simplify.remove_dead(body)
             writing.replace_main(module, main, body)
     return report.Report(tuple(planner.regions), tuple(planner.stops))
+
+
+def fuse(module: Any, always: bool, excluded: frozenset[str]) -> None:
+    """Changes the module, unless something is raised."""
+    _run(module, always, excluded, explaining=False)
+
+
+def explain(module: Any, always: bool, excluded: frozenset[str]) -> report.Report:
+    """What `fuse` would do."""
+    return _run(module, always, excluded, explaining=True)

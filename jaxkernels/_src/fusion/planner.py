@@ -120,7 +120,10 @@ class Planner:
         if self.explaining:
             return [Node(writing.EMITTED, inputs, list(region.outputs), origin=origin)]
         plan.member.body = prepare.prepare(plan.member.body)
-        generated = call.generate(plan.member, plan.census, self.isa, check=self.always)
+        width = plan.census.width * routing.vectors_in_a_group(plan.census)
+        generated = call.generate(
+            plan.member, dataclasses.replace(plan.census, width=width), self.isa, check=self.always
+        )
         attributes = {"emit": call.emitter(generated, self.isa)}
         if generated.program.gave_up is None:
             return [Node(writing.EMITTED, inputs, list(region.outputs), attributes, [], origin)]

@@ -88,6 +88,19 @@ def kernel_nanoseconds(census: Census) -> float:
     return _CALL + waiting + groups * group_nanoseconds(census)
 
 
+def vectors_in_a_group(census: Census) -> int:
+    """Two, where a short kernel would mostly wait for the chains within `exp` and its like."""
+    chains = total = 0.0
+    for work in census.work:
+        if work.kind == "routine":
+            return 1
+        total += work.repeats * work.instructions
+        if work.kind == "elementwise" and work.instructions >= 10 * work.entries:
+            chains += work.repeats * work.instructions
+    fits = len(census.work) < 1000 and census.kept_bytes * census.width < 1 << 17
+    return 2 if fits and chains > 0.2 * total and census.members >= 16 * census.width > 16 else 1
+
+
 def why_not_worth_it(census: Census, repeats: float) -> str | None:
     """For a region that runs this many times in a call of the program."""
     xla, ours = xla_nanoseconds(census), kernel_nanoseconds(census)

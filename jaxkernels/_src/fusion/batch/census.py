@@ -44,7 +44,7 @@ def multiplications(node: Node) -> int:
 
 
 def _reals(value: Value) -> int:
-    return value.size * (2 if value.dtype.kind == "c" else 1)  # type: ignore[union-attr]
+    return value.size * (2 if value.dtype.kind == "c" else 1)
 
 
 def _counts(node: Node, kind: str) -> tuple[int, int]:
@@ -92,12 +92,12 @@ def take(member: Member, width: int) -> routing.Census:
         if not (kind := kind_of(node)) or not node.results:
             continue
         if node.op == "while":
-            kept += sum(x.size * x.dtype.itemsize for x in node.results)  # type: ignore[union-attr]
+            kept += sum(x.size * x.dtype.itemsize for x in node.results)
         if kind == "index" and not node.operands[len(node.results)].varying:
             kind = "move"
         values = (*node.operands, *node.results)
         touched = values if kind in ("product", "routine") else [moved(node)]
-        largest = max(x.size * x.dtype.itemsize for x in touched)  # type: ignore[union-attr]
+        largest = max(x.size * x.dtype.itemsize for x in touched)
         copies = max(value.copies for value in values)
         work.append(routing.Work(kind, repeats, *_counts(node, kind), copies, largest))
     outputs = list(zip(member.body.operands, member.outputs, strict=True))

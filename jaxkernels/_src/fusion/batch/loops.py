@@ -14,8 +14,22 @@ from jaxkernels._src.fusion.graph import simplify
 from jaxkernels._src.fusion.graph.nodes import Block, Node, Use, Value, used
 
 _ADDITIVE = frozenset(
-    "add subtract negate reshape transpose broadcast_in_dim slice reverse concatenate pad "
-    "real imag conj complex".split()
+    [
+        "add",
+        "subtract",
+        "negate",
+        "reshape",
+        "transpose",
+        "broadcast_in_dim",
+        "slice",
+        "reverse",
+        "concatenate",
+        "pad",
+        "real",
+        "imag",
+        "conj",
+        "complex",
+    ]
 )
 
 
@@ -28,7 +42,9 @@ def running_blocks(node: Node) -> list[Block]:
     """Those of a loop or a branch that the kernel itself runs."""
     if node.op not in operations.CONTROL:
         return []
-    return [each for each in node.blocks if node.op == "while" or not operations.gives_up(node, each)]
+    return [
+        each for each in node.blocks if node.op == "while" or not operations.gives_up(node, each)
+    ]
 
 
 def running_nodes(node: Node) -> Iterator[Node]:
@@ -41,7 +57,8 @@ def running_nodes(node: Node) -> Iterator[Node]:
 def running_uses(node: Node) -> Iterator[Use]:
     for inner in running_nodes(node):
         if inner.op in operations.CONTROL:
-            for owner in (inner, *running_blocks(inner)):
+            owners: list[Node | Block] = [inner, *running_blocks(inner)]
+            for owner in owners:
                 yield from ((owner, index) for index in range(len(owner.operands)))
         else:
             yield from inner.outside_uses()
@@ -50,8 +67,8 @@ def running_uses(node: Node) -> Iterator[Use]:
 def summands(node: Node) -> list[int]:
     """The operands that must be partial together, for an operation that is linear in them."""
     op = node.op
-    if op in _ADDITIVE or (op == "convert" and node.operands[0].dtype.kind in "fc"):  # type: ignore[union-attr]
-        inexact = op != "convert" or node.result.dtype.kind in "fc"  # type: ignore[union-attr]
+    if op in _ADDITIVE or (op == "convert" and node.operands[0].dtype.kind in "fc"):
+        inexact = op != "convert" or node.result.dtype.kind in "fc"
         return list(range(len(node.operands))) if inexact else []
     if op in ("reduce", "scatter") and operations.combiner(node) == "add":
         return [0, len(node.operands) - 1] if op == "scatter" or node.operands[1].known == 0 else []
@@ -68,7 +85,7 @@ def _is_linear(node: Node, index: int, partial: set[Value]) -> bool:
     if node.op in ("multiply", "dot_general") or target == operations.MATMUL:
         return True
     if node.op == "divide":
-        return index == 0 and node.result.dtype.kind in "fc"  # type: ignore[union-attr]
+        return index == 0 and node.result.dtype.kind in "fc"
     return dimensions.RIGHT_HAND_SIDES.get(target or "") == index
 
 
@@ -111,9 +128,10 @@ def admit(top: Node, axis: Axis, excluded: frozenset[str]) -> set[Value] | Obsta
         reason = operations.why_unsupported(node)
         if operations.name_of(node) in excluded:
             reason = "it is excluded"
-        if node.op == "case" and len(running_blocks(node)) < len(node.blocks):
-            if node is top or not running_blocks(node):
-                reason = "it calls Python"
+        # Outside a loop, XLA takes such a branch at little cost.
+        running = len(running_blocks(node))
+        if node.op == "case" and running < (len(node.blocks) if node is top else 1):
+            reason = "it calls Python"
         if reason:
             return Obstacle(node, reason)
         inside.update(node.results, *(block.parameters for block in node.blocks))
@@ -121,7 +139,6 @@ def admit(top: Node, axis: Axis, excluded: frozenset[str]) -> set[Value] | Obsta
         if used(use) in inside and not axis.agrees(use):
             mixer = use[0] if use not in axis.strides else used(use).node
             return Obstacle(mixer if isinstance(mixer, Node) else top, "it mixes members")
-    if not top.blocks or top.op not in operations.CONTROL:
-        if top in axis.eliminated_by and operations.is_vote(top):
-            return Obstacle(top, "it mixes members")
+    if top in axis.eliminated_by and operations.is_vote(top):
+        return Obstacle(top, "it mixes members")
     return _partial_values(top, axis)

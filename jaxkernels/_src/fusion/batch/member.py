@@ -13,8 +13,8 @@ from jaxkernels._src.fusion.batch import loops, operations
 from jaxkernels._src.fusion.batch.axes import Axis, Port, locate
 from jaxkernels._src.fusion.batch.regions import Region
 from jaxkernels._src.fusion.graph import simplify
-from jaxkernels._src.fusion.graph.nodes import Block, Node, Use, Value, used
 from jaxkernels._src.fusion.graph.attributes import Filled
+from jaxkernels._src.fusion.graph.nodes import Block, Node, Use, Value, used
 
 Placement = tuple[int | None, ...]  # The stride of each axis of the batch.
 
@@ -45,7 +45,7 @@ class Member:
 def segments(
     size: int, placement: Placement, batch_shape: Sequence[int], unit: int = 1
 ) -> list[tuple[int, int, int | None]]:
-    """Cuts the strides from `unit` up to `unit * size` into (extent, stride, axis), outermost first.
+    """Cuts the strides from `unit` to `unit * size` into (extent, stride, axis), outermost first.
 
     The axis is None for a run of the member's own entries.
     """

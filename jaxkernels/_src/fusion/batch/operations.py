@@ -4,7 +4,7 @@ import functools
 
 from jaxkernels._src import registry
 from jaxkernels._src.fusion.graph import simplify
-from jaxkernels._src.fusion.graph.nodes import Block, Node
+from jaxkernels._src.fusion.graph.nodes import OPAQUE, Block, Node
 from jaxkernels._src.fusion.scalars import rules
 from jaxkernels._src.signature import Signature
 
@@ -88,10 +88,10 @@ def _why_not_call(node: Node) -> str | None:
     target = node["call_target_name"]
     if target == UNDEFINED:
         return None
-    if not signature(target) or simplify.has_effect(node):
+    known = signature(target)
+    if not known or simplify.has_effect(node):
         return "it calls Python" if "callback" in target else "it is not one of our kernels"
-    fields = signature(target).results  # type: ignore[union-attr]
-    if len(node.results) != len(fields) or not all(x.size for x in node.operands):
+    if len(node.results) != len(known.results) or not all(x.size for x in node.operands):
         return "an operand is empty"
     return None
 
@@ -103,7 +103,7 @@ def why_unsupported(node: Node) -> str | None:
         return reason
     if not (op in LIGHT or op in MOVES or op in CONTROL or op in _OTHERS or is_elementwise(node)):
         return "kernels lack this operation"
-    if odd := next((value for value in values if value.dtype is None), None):
+    if odd := next((value for value in values if value.dtype == OPAQUE), None):
         return f"kernels lack the type {odd.type}"
     if "_xla_compute_type" in dict(node.attributes.get("mhlo.frontend_attributes", ())):
         return "it is placed with compute_on"
@@ -117,13 +117,13 @@ def why_unsupported(node: Node) -> str | None:
             op == "bitcast_convert" and node.operands[0].shape != node.result.shape
         ):
             return "it changes the shape"
-        if not rules.supports(op, dtypes, node.result.dtype):  # type: ignore[arg-type]
+        if not rules.supports(op, dtypes, node.result.dtype):
             return f"kernels lack this operation for {dtypes[0]}"
     if op == "reduce_window" and not cumulative(node):
         return "its window is not that of a cumulative sum"
     if op in ("gather", "scatter") and not all(value.size for value in values):
         return "an operand is empty"
-    if op == "dot_general" and len({value.dtype.kind for value in values}) > 1:  # type: ignore[union-attr]
+    if op == "dot_general" and len({value.dtype.kind for value in values}) > 1:
         return "it mixes kinds of number"
     if not all(map(_is_scalar_function, node.blocks)):
         return "kernels lack an operation in its function"
@@ -133,7 +133,7 @@ def why_unsupported(node: Node) -> str | None:
 def gives_up(case: Node, branch: Block) -> bool:
     """Whether a branch reports an error from Python. If it is ever taken, XLA runs the program.
 
-    Equinox raises from a pure callback. Others, such as progress messages, count only behind a vote.
+    Equinox raises from a pure callback. Others, such as messages, count only behind a vote.
     """
     callbacks = [node for node in branch.nodes if "callback" in (target_of(node) or "")]
     source = case.operands[0].node
@@ -152,4 +152,4 @@ def is_vote(node: Node) -> bool:
 
 def work_per_entry(node: Node) -> int:
     """Roughly the instructions of an elementwise node."""
-    return rules.cost(node.op, node.operands[0].dtype) if node.op in rules.NAMES else 0  # type: ignore[arg-type]
+    return rules.cost(node.op, node.operands[0].dtype) if node.op in rules.NAMES else 0

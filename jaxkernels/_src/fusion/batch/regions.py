@@ -150,6 +150,8 @@ class Cutter:
         values = list(region.outputs)
         for value in values:
             for user, use in self._users[value]:
+                if user and user.op == writing.EMITTED:
+                    continue
                 if user in self.obstacles:
                     found.append(self.obstacles[user])
                 elif user and user.op in operations.LIGHT:

@@ -112,7 +112,7 @@ class _World:
             shapes = ()
         detail = (index, node.result.dtype, shapes, tuple(node.attributes.items()))
         if node.blocks:  # Its function is told apart by name, or else by identity.
-            detail += (operations.combiner(node) or node,)  # type: ignore[assignment]
+            detail += (operations.combiner(node) or node,)
         return self._term(op, args, detail)
 
     def evaluator(self, given: dict[Value, _Term]) -> _Evaluate:

@@ -63,7 +63,7 @@ def generate(member: Member, counts: routing.Census, isa: Isa, check: bool) -> G
         member.batch_shape,
         chunks,
         routing.group_nanoseconds(counts) / max(counts.votes, 1),
-        tuple(value.size * value.dtype.itemsize for value in buffers),  # type: ignore[union-attr]
+        tuple(value.size * value.dtype.itemsize for value in buffers),
         gave_up,
         states,
         places,

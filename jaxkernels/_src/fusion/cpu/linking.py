@@ -1,7 +1,7 @@
 """Turns an ELF object that refers to nothing outside itself into code that runs at any address."""
 
 import struct
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 _SYMBOLS, _RELOCATIONS, _LOADED = 2, 4, 2  # SHT_SYMTAB, SHT_RELA and SHF_ALLOC.
 _X86_RELATIVE = (2, 4)  # R_X86_64_PC32 and PLT32.
@@ -66,7 +66,7 @@ def link(elf: bytes, entry: str) -> Image:
 
     symbols = next(section for section in sections if section.kind == _SYMBOLS)
     strings = contents(sections[symbols.link])
-    names, addresses = [], []
+    names, addresses = [], list[Any]()
     for name, _, _, home, value, _ in struct.iter_unpack("<IBBHQQ", contents(symbols)):
         names.append(strings[name : strings.index(0, name)].decode())
         addresses.append(starts[home] + value if home in starts else None)

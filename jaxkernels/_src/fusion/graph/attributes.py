@@ -99,16 +99,33 @@ _RECORDS = {
     "#stablehlo.gather<": (
         Indexing,
         stablehlo.GatherDimensionNumbers,
-        "offset_dims collapsed_slice_dims operand_batching_dims start_indices_batching_dims "
-        "start_index_map index_vector_dim".split(),
+        [
+            "offset_dims",
+            "collapsed_slice_dims",
+            "operand_batching_dims",
+            "start_indices_batching_dims",
+            "start_index_map",
+            "index_vector_dim",
+        ],
     ),
     "#stablehlo.scatter<": (
         Indexing,
         stablehlo.ScatterDimensionNumbers,
-        "update_window_dims inserted_window_dims input_batching_dims "
-        "scatter_indices_batching_dims scattered_dims_to_operand_dims index_vector_dim".split(),
+        [
+            "update_window_dims",
+            "inserted_window_dims",
+            "input_batching_dims",
+            "scatter_indices_batching_dims",
+            "scattered_dims_to_operand_dims",
+            "index_vector_dim",
+        ],
     ),
 }
+
+
+def entries(named: Any) -> dict[str, Any]:
+    """Of a dictionary attribute, or of an operation's attributes."""
+    return {each.name: each.attr for each in map(named.__getitem__, range(len(named)))}
 
 
 def convert(attribute: Any) -> Any:
@@ -122,7 +139,7 @@ def convert(attribute: Any) -> Any:
     if isinstance(attribute, ir.DenseElementsAttr):
         return Literal(attribute)
     if isinstance(attribute, ir.DictAttr):
-        return tuple((entry.name, convert(entry.attr)) for entry in attribute)
+        return tuple((name, convert(each)) for name, each in entries(attribute).items())
     if isinstance(attribute, ir.ArrayAttr | ir.DenseResourceElementsAttr):
         return attribute
     text = str(attribute)

@@ -9,11 +9,15 @@ from typing import Any
 
 import numpy as np
 
+OPAQUE = np.dtype(
+    object
+)  # Stands for a type that kernels cannot hold, such as a token or bfloat16.
+
 
 @dataclasses.dataclass(eq=False, slots=True)
 class Value:
     shape: tuple[int, ...]
-    dtype: np.dtype | None  # None if kernels cannot hold it, as for a token or bfloat16.
+    dtype: np.dtype
     type: Any = None  # MLIR's, if it was read from a module.
     node: Node | None = None  # None for a block's parameter.
     known: Any = None  # The number that fills it, if there is one and it is known.

@@ -8,8 +8,8 @@ import numpy as np
 from jax.interpreters.mlir import ir
 
 from jaxkernels._src import whole_functions
-from jaxkernels._src.fusion.graph.attributes import DTYPES, convert
-from jaxkernels._src.fusion.graph.nodes import Block, Node, Value, splice
+from jaxkernels._src.fusion.graph.attributes import DTYPES, convert, entries
+from jaxkernels._src.fusion.graph.nodes import OPAQUE, Block, Node, Value, splice
 
 # Custom calls that are elementwise operations, and go by the names of their targets.
 _ELEMENTWISE_TARGETS = ("cpu_lgamma_ffi", "cpu_digamma_ffi")
@@ -36,10 +36,10 @@ class _Reader:
         self.body = functools.cache(self._read_function)
 
     @staticmethod
-    def _read_type(kind: Any) -> tuple[tuple[int, ...], np.dtype | None]:
+    def _read_type(kind: Any) -> tuple[tuple[int, ...], np.dtype]:
         if not isinstance(kind, ir.RankedTensorType) or not kind.has_static_shape:
-            return (), None
-        return tuple(kind.shape), DTYPES.get(str(kind.element_type))
+            return (), OPAQUE
+        return tuple(kind.shape), DTYPES.get(str(kind.element_type), OPAQUE)
 
     def _read_function(self, name: str) -> Block:
         return self._block(self.functions[name].regions[0].blocks[0], {})
@@ -56,14 +56,12 @@ class _Reader:
         parameters, nodes = self._define(block.arguments, values), []
         *body, terminator = (view.operation for view in block.operations)
         for op in body:
-            named = op.attributes
-            attributes = (named[i] for i in range(len(named)))
             nodes.append(
                 Node(
                     _name(op),
                     [values[operand] for operand in op.operands],
                     self._define(op.results, values),
-                    {each.name: self._attribute(each.attr) for each in attributes},
+                    {name: self._attribute(x) for name, x in entries(op.attributes).items()},
                     [self._block(region.blocks[0], values) for region in op.regions],
                     (op,),
                 )

@@ -5,7 +5,7 @@ import heapq
 from collections.abc import Iterator
 from typing import Any
 
-from jaxkernels._src.fusion.graph.nodes import Block, Node, Use, Value, substitute, used
+from jaxkernels._src.fusion.graph.nodes import OPAQUE, Block, Node, Use, Value, substitute, used
 
 _ACTIONS = frozenset(("send", "recv", "infeed", "outfeed", "func.call", "give_up"))
 
@@ -16,8 +16,7 @@ def has_effect(node: Node) -> bool:
         node.op in _ACTIONS
         or bool(node.attributes.get("has_side_effect"))
         or "channel_handle" in node.attributes
-        or not node.results
-        and not node.blocks
+        or (not node.results and not node.blocks)
     )
 
 
@@ -27,7 +26,7 @@ def has_slots(node: Node) -> bool:
 
 
 def slot(node: Node, index: int) -> tuple[list[Use], list[Value]]:
-    """The uses that feed one result of a loop, a branch or a barrier, and the values they become."""
+    """The uses that feed one result of a loop, a branch or a barrier, and what they become."""
     if node.op == "case":
         return [(block, index) for block in node.blocks], [node.results[index]]
     parameters = [block.parameters[index] for block in node.blocks]
@@ -66,7 +65,7 @@ def forward_invariants(body: Block) -> None:
                 for index in range(len(node.results)):
                     uses, values = slot(node, index)
                     sources = {resolved(used(use)) for use in uses}.difference(values)
-                    if len(sources) == 1 and values[0].dtype is not None:
+                    if len(sources) == 1 and values[0].dtype != OPAQUE:
                         replacements.update(dict.fromkeys(values, sources.pop()))
 
     visit(body)
@@ -136,12 +135,11 @@ def sink_into(branch: Block, block: Block, uses: dict[Value, list[Use]]) -> None
     staying = []
     for node in reversed(block.nodes):
         owners = [owner for result in node.results for owner, _ in uses[result]]
-        if owners and not has_effect(node) and inside.issuperset(owners):
-            if not any(map(has_effect, node.walk())):
-                inside.update(node.walk(), *map(blocks_within, node.blocks))
-                branch.nodes.insert(0, node)
-                continue
-        staying.append(node)
+        if owners and inside.issuperset(owners) and not any(map(has_effect, node.walk())):
+            inside.update(node.walk(), *map(blocks_within, node.blocks))
+            branch.nodes.insert(0, node)
+        else:
+            staying.append(node)
     block.nodes = staying[::-1]
 
 
@@ -177,7 +175,7 @@ def counter(loop: Node) -> tuple[int, int] | None:
     test = head.operands[0].node
     if not test or test.op != "compare" or test["comparison_direction"] != "LT":
         return None
-    if test.operands[0] not in head.parameters or test.operands[0].dtype.kind not in "iu":  # type: ignore[union-attr]
+    if test.operands[0] not in head.parameters or test.operands[0].dtype.kind not in "iu":
         return None
     index = head.parameters.index(test.operands[0])
     step, limit = body.operands[index].node, test.operands[1].known

@@ -7,6 +7,7 @@ from jax.interpreters import mlir
 from jax.interpreters.mlir import ir
 from jaxlib.mlir import passmanager
 
+from jaxkernels._src.fusion.graph.attributes import entries
 from jaxkernels._src.fusion.graph.nodes import Block, Node, Value
 
 # A node of this kind stands for whatever its attribute `emit` writes, given its operands.
@@ -21,8 +22,7 @@ def tensor_type(value: Value) -> Any:
 
 
 def _like(op: Any, results: list[Any], operands: list[Any]) -> Any:
-    named = op.attributes
-    attributes = {each.name: each.attr for each in (named[i] for i in range(len(named)))}
+    attributes = entries(op.attributes)
     return ir.Operation.create(
         op.name, results, operands, attributes, regions=len(op.regions), loc=op.location
     ).operation

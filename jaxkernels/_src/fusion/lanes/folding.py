@@ -53,7 +53,7 @@ def _evaluate(op: str, dtype: np.dtype, values: list[Any]) -> Any:
     if op == "div" and dtype.kind == "f" and values[1] != 0:
         return values[0] / values[1]
     if op in ("div", "rem") and dtype.kind != "f" and values[0] >= 0 and values[1] > 0:
-        return divmod(*values)[op == "rem"]
+        return divmod(values[0], values[1])[op == "rem"]
     return None
 
 

@@ -1,6 +1,5 @@
 """A member's graph and the lane IR as text, for people. A * marks what varies between lanes."""
 
-import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -52,7 +51,7 @@ def _lane_lines(block: ir.Block, names: _Names, indent: str) -> Iterator[str]:
         elif isinstance(item, ir.Declare):
             yield f"{indent}declare {names.typed(item.array)}"
         else:
-            fields = ((each.name, getattr(item, each.name)) for each in dataclasses.fields(item))  # type: ignore[arg-type]
+            fields = vars(item).items()
             shown = (f"{k}={names.of(v)}" for k, v in fields if not isinstance(v, ir.Block | None))
             yield f"{indent}{type(item).__name__.lower()} {' '.join(shown)}"
             for inner in item.blocks():

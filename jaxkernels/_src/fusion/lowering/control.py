@@ -186,6 +186,6 @@ def give_up(scope: Scope, node: Node) -> list[Tensor]:
     scope.builder.add(ir.GiveUp())
     zeros = (tensors.constant(scope.builder, 0, x.dtype) for x in node.results)
     return [
-        tensors.Formula(scope.builder, x.shape, x.dtype, False, lambda _, zero=zero: zero)  # type: ignore[misc]
+        tensors.Formula(scope.builder, x.shape, x.dtype, False, lambda _, zero=zero: zero)
         for x, zero in zip(node.results, zeros, strict=True)
     ]

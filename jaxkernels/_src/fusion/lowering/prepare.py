@@ -10,8 +10,23 @@ from jaxkernels._src.fusion.graph.nodes import Block, Node, Value, splice, subst
 # Loops this short are written out. That makes constants of the rotations of JAX's random numbers.
 _MOST_TRIPS, _MOST_NODES = 5, 400
 _CHEAP = frozenset(
-    "add subtract multiply and or xor shift_left shift_right_logical constant convert slice "
-    "reshape broadcast_in_dim compare select".split()
+    [
+        "add",
+        "subtract",
+        "multiply",
+        "and",
+        "or",
+        "xor",
+        "shift_left",
+        "shift_right_logical",
+        "constant",
+        "convert",
+        "slice",
+        "reshape",
+        "broadcast_in_dim",
+        "compare",
+        "select",
+    ]
 )
 
 
@@ -41,7 +56,9 @@ def _multiply_out(node: Node, operands: list[Value], into: list[Node]) -> list[V
     factors, start = [], len(numbers[0])
     for side, operand in enumerate(operands):
         free = dimensions.free_dims(node, side)
-        places = dict(zip(numbers[side], itertools.count())) | dict(zip(free, itertools.count(start)))
+        places = dict(zip(numbers[side], itertools.count())) | dict(
+            zip(free, itertools.count(start))
+        )
         start += len(free)
         kept = sorted(places)
         squeezed = Value(tuple(operand.shape[dim] for dim in kept), operand.dtype)

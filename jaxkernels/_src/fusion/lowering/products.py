@@ -39,12 +39,12 @@ def _multiply(
     tiled: Sequence[int | None],
     varying: bool,
 ) -> Tensor:
-    """`tiled` has a dimension of the result that only the left factor has, and likewise the right."""
+    """`tiled` names, for each factor, a dimension of the result that the other lacks."""
     builder, shape, dtype = scope.builder, result.shape, result.dtype
     zero, terms = tensors.constant(builder, 0, dtype), math.prod(summed)
 
     def apply(op: str, *operands: Element) -> Element:
-        return rules.apply(op, operands, dtype, {})  # type: ignore[arg-type]
+        return rules.apply(op, operands, dtype, {})
 
     def include(entries: list[Index], indices: Sequence[Index], totals: list[Element]) -> Any:
         totals = list(totals)

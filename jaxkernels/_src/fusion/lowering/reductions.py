@@ -221,7 +221,7 @@ def _sorted(
         ends: list[Any] = [table.at((step, side)) for side in (0, 1)]
         where = [(*line[:dim], tensors.plain(end.convert(INT64)), *line[dim:]) for end in ends]
         low, high = ([result.at(each) for result in results] for each in where)
-        was_first: Any = high[-1] < low[-1]  # type: ignore[operator]
+        was_first = tensors.parts(high[-1])[0] < tensors.parts(low[-1])[0]
         swap = precedes(high, low) | (was_first & ~precedes(low, high))
         for result, x, y in zip(results, low, high, strict=True):
             result.put(where[0], tensors.choose(swap, y, x))

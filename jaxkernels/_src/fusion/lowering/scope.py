@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -40,9 +42,9 @@ class Kernel:
         if node.op == "constant":
             return tensors.constant(self.builder, node["value"].array.item(), dtype)
         if node.op == "once":
-            first = sum(map(self.coordinate, node["axes"])).eq(0)  # type: ignore[union-attr]
+            first = functools.reduce(operator.or_, map(self.coordinate, node["axes"])).eq(0)
             return tensors.choose(first, operands[0], tensors.constant(self.builder, 0, dtype))
-        return rules.apply(node.op, operands, dtype, node.attributes)  # type: ignore[arg-type]
+        return rules.apply(node.op, operands, dtype, node.attributes)
 
     def evaluate(self, function: Block, arguments: Sequence[Element]) -> list[Element]:
         """Applies a reduction's, a scatter's or a sort's function of scalars."""
@@ -117,7 +119,7 @@ class Scope:
         return stored
 
     def reusable(self, value: Value, varying: bool) -> bool:
-        """Whether the node at hand may overwrite a value's memory. If so, it has no other reader."""
+        """Whether the node at hand may overwrite a value. If so, nothing else reads its memory."""
         tensor = self[value]
         if not isinstance(tensor, Stored) or tensor.array not in self._owns:
             return False

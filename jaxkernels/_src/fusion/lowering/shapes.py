@@ -54,9 +54,9 @@ def iota(scope: Scope, node: Node) -> Tensor:
             else:
                 digit, rest = rest if i == last_own else rest.apply("rem", extent), rest / extent
             total, stride = total + digit * stride, stride * extent
-        if stride < 2**31 and result.dtype.itemsize < 8:  # type: ignore[union-attr]
+        if stride < 2**31 and result.dtype.itemsize < 8:
             total = total.convert(np.int32)  # Few processors convert vectors of int64.
-        return rules.apply("convert", [total], result.dtype, {})  # type: ignore[arg-type]
+        return rules.apply("convert", [total], result.dtype, {})
 
     return scope.settled(Formula(builder, result.shape, result.dtype, result.varying, entry))
 
@@ -176,7 +176,7 @@ def pad(scope: Scope, node: Node) -> Tensor:
         return [i * step + start for i, step, start in zip(index, steps, starts, strict=True)]
 
     if scope.is_small(shape):
-        cells = background.cells().copy()
+        cells: Any = background.cells().copy()
         for index in np.ndindex(kept.shape):
             cells[tuple(place(index))] = kept.at(index)
         return _cells(scope, node, cells)

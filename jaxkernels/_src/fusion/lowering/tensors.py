@@ -1,7 +1,7 @@
 """The ways in which a member's array is held.
 
-A small one is `Cells`: a Scalar for each entry, so that moving entries costs nothing. A large one is
-`Stored` in memory, or is a `View` of another, or a `Formula` of its index.
+A small one is `Cells`: a Scalar for each entry, so that moving entries costs nothing. A large one
+is `Stored` in memory, or is a `View` of another, or a `Formula` of its index.
 """
 
 from __future__ import annotations
@@ -64,7 +64,7 @@ def alike(x: Position, y: Position) -> tuple[Any, Any]:
 
 def shifted(x: Position, y: Position) -> Position:
     x, y = alike(x, y)
-    return plain(x + y)  # type: ignore[operator]
+    return plain(x + y)
 
 
 def flatten(index: Index, shape: Shape, unit: int = 1) -> tuple[Position, int]:
@@ -138,7 +138,8 @@ class Cells(Tensor):
     def __init__(self, builder: Builder, cells: np.ndarray, dtype: Any) -> None:
         varying = any(part.varying for cell in cells.flat for part in parts(cell))
         super().__init__(builder, cells.shape, dtype, varying)
-        self._cells, self._depth = cells, builder.depth
+        self._cells: Any = cells
+        self._depth = builder.depth
         self._copies: dict[bool, Stored] = {}
 
     @classmethod
@@ -165,7 +166,7 @@ class Cells(Tensor):
         data = np.array([scalar.detail for scalar in scalars], scalars[0].dtype)
         return Stored(self.builder, self.shape, self.dtype, self.builder.table(data))
 
-    def at(self, index: Index) -> Element:
+    def at(self, index: Any) -> Element:
         index = [0 if n == 1 else plain(i) for i, n in zip(index, self.shape, strict=True)]
         computed = [i for i in index if isinstance(i, Scalar)]
         if not computed:
