@@ -1,13 +1,12 @@
-"""Gaussian-process prediction at many places, each from its 12 nearest observations.
+"""Fits many Kalman filters by gradient, on stock JAX and then after one `jaxkernels.enable()`.
 
-The same program runs on stock JAX and on jaxkernels: only the `linalg` module differs.
+The program itself is plain JAX, and is the same both times.
 """
 
-import functools
 import statistics
 import time
 from collections.abc import Callable
-from types import ModuleType
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -16,55 +15,57 @@ from jax import Array
 
 import jaxkernels
 
-PLACES, NEIGHBOURS, NOISE = 20_000, 12, 0.05
+MODELS, STEPS, STATES, SENSORS = 512, 100, 4, 2
 
 
-def matern(distance: np.ndarray) -> np.ndarray:
-    return (1 + 5 * distance) * np.exp(-5 * distance)
+def log_likelihood(dynamics: Array, sensors: Array, readings: Array) -> Array:
+    def step(belief: tuple[Array, Array], reading: Array) -> Any:
+        mean, covariance = belief
+        mean = dynamics @ mean
+        covariance = dynamics @ covariance @ dynamics.T + 0.1 * jnp.eye(STATES)
+        surprise = reading - sensors @ mean
+        spread = sensors @ covariance @ sensors.T + jnp.eye(SENSORS)
+        gain = jnp.linalg.solve(spread, sensors @ covariance).T
+        misfit = surprise @ jnp.linalg.solve(spread, surprise) + jnp.linalg.slogdet(spread)[1]
+        return (mean + gain @ surprise, covariance - gain @ spread @ gain.T), -misfit / 2
+
+    return jax.lax.scan(step, (jnp.zeros(STATES), jnp.eye(STATES)), readings)[1].mean()
 
 
 def make_problem() -> list[Array]:
     rng = np.random.default_rng(0)
-    offsets = rng.uniform(-0.5, 0.5, (PLACES, NEIGHBOURS, 2))
-    between = np.linalg.norm(offsets[:, :, None] - offsets[:, None], axis=-1)
-    covariance = matern(between) + NOISE * np.eye(NEIGHBOURS)
-    to_place = matern(np.linalg.norm(offsets, axis=-1))
-    observed = np.sin(3 * offsets.sum(-1)) + NOISE**0.5 * rng.normal(size=(PLACES, NEIGHBOURS))
-    return [jnp.asarray(x, jnp.float32) for x in (covariance, to_place, observed)]
+    dynamics = 0.9 * np.linalg.qr(rng.normal(size=(MODELS, STATES, STATES)))[0]
+    sensors = rng.normal(size=(MODELS, SENSORS, STATES))
+    readings = rng.normal(size=(MODELS, STEPS, SENSORS))
+    return [jnp.asarray(x, jnp.float32) for x in (dynamics, sensors, readings)]
 
 
-def predict(linalg: ModuleType, covariance: Array, to_place: Array, observed: Array) -> Array:
-    """The mean and the variance at one place."""
-    weights = linalg.solve(covariance, to_place)
-    return jnp.stack([(weights * observed).sum(), 1 - (weights * to_place).sum()])
-
-
-def milliseconds(run: Callable[[], Array]) -> float:
-    times = []
-    for _ in range(15):
+def measure(run: Callable[[], Array]) -> tuple[Array, float]:
+    """The result, and the milliseconds that it takes once compiled."""
+    result, times = run().block_until_ready(), []
+    for _ in range(7):
         start = time.perf_counter()
         run().block_until_ready()
         times.append(time.perf_counter() - start)
-    return 1e3 * statistics.median(times)
+    return result, 1e3 * statistics.median(times)
 
 
 def main() -> None:
+    jax.config.update("jax_default_matmul_precision", "highest")  # A GPU would round to TF32.
     problem = make_problem()
-    stock, ours = (
-        jax.jit(jax.vmap(functools.partial(predict, linalg)))
-        for linalg in (jnp.linalg, jaxkernels.linalg)
-    )
-    print(f"{PLACES:,} systems of order {NEIGHBOURS} on {jax.devices()[0].device_kind}\n")
-    print(jaxkernels.explain(ours, *problem), end="\n\n")
+    gradients = jax.jit(jax.vmap(jax.grad(log_likelihood)))
+    print(f"{MODELS} filters of {STEPS} steps on {jax.devices()[0].device_kind}\n")
 
-    difference = float(jnp.abs(ours(*problem) - stock(*problem)).max())
-    stock_time, our_time = (
-        milliseconds(lambda: stock(*problem)),
-        milliseconds(lambda: ours(*problem)),
-    )
+    expected, stock_time = measure(lambda: gradients(*problem))
+    jaxkernels.enable()
+    result, our_time = measure(lambda: gradients(*problem))
+
+    explanation = jaxkernels.explain(gradients, *problem)
+    print(*explanation.regions or [explanation], sep="\n", end="\n\n")
     print(f"stock JAX   {stock_time:7.2f} ms")
     print(f"jaxkernels  {our_time:7.2f} ms")
     print(f"speed-up    {stock_time / our_time:7.1f}x")
+    difference = float(jnp.abs(result - expected).max() / jnp.abs(expected).max())
     if not difference < 1e-3:
         raise SystemExit(f"the results differ by {difference:.1e}")
     print(f"the results agree to {difference:.1e}")

@@ -11,7 +11,7 @@ import pytest
 
 import jaxkernels
 import support
-from jaxkernels._src import routing
+from jaxkernels._src import overrides, routing
 
 jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_num_cpu_devices", 4)
@@ -49,9 +49,15 @@ def pytest_configure(config):
 
 
 @pytest.fixture(autouse=True)
-def _stock_afterwards(request):
-    if request.config.getoption("--fuse-always"):
-        jaxkernels.enable(only=(), fuse="always")
+def _stock_afterwards(request, monkeypatch):
+    if request.config.getoption("--fuse-always") and not request.node.get_closest_marker("unfused"):
+        select = overrides._select
+
+        def select_always(only, exclude, fuse):
+            return select(only, exclude, "always" if fuse is None else fuse)
+
+        monkeypatch.setattr(overrides, "_select", select_always)
+        jaxkernels.enable(only=())
     yield
     jaxkernels.disable()
 

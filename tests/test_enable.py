@@ -20,6 +20,7 @@ def uses_ours(fn=cholesky):
     return "jaxkernels_" in fn.lower(A).as_text()
 
 
+@pytest.mark.unfused
 def test_toggles_without_clearing_caches():
     assert not uses_ours()
     jaxkernels.enable()
@@ -40,6 +41,7 @@ def test_toggling_changes_what_runs(wrap):
     assert permute(pivots).tolist() == before
 
 
+@pytest.mark.unfused
 def test_enable_holds_on_every_thread_and_enabled_on_one():
     with concurrent.futures.ThreadPoolExecutor(1) as other:
         with jaxkernels.enabled():
@@ -55,6 +57,7 @@ def lowering_tables():
     return dict(mlir._lowerings), filled, uncached, mlir.lower_jaxpr_to_module
 
 
+@pytest.mark.unfused
 def test_the_last_to_leave_puts_jax_back_as_it_was():
     overrides.operations()  # Defines our own primitives.
     before = lowering_tables()
@@ -80,6 +83,7 @@ def test_disable_spares_a_rule_that_another_library_registered_meanwhile(monkeyp
     assert table[primitive].rule is print
 
 
+@pytest.mark.unfused
 def test_enabled_warns_inside_a_function_that_is_being_traced():
     def factor(a):
         with jaxkernels.enabled():

@@ -28,6 +28,7 @@ def test_lists_each_call_with_its_kernel_or_the_reason():
         assert jaxkernels.explain(program, A, steps=2)[1].kernel == "jaxkernels_potrf"
 
 
+@pytest.mark.unfused
 def test_prints_as_a_table():
     assert str(jaxkernels.explain(jaxkernels.linalg.det, A)).splitlines() == [
         "operation  shapes      dtype    served by",
@@ -54,6 +55,7 @@ def test_reasons_for_the_stock_route(monkeypatch):
     assert reason("cuda", 3) == "the cuda kernels are not built"
 
 
+@pytest.mark.unfused
 def test_products_have_a_row_for_each_shape_or_are_only_counted():
     def powers(a):
         return a @ a @ a @ a, a[0, 0] @ a[0, 1]
@@ -120,7 +122,7 @@ def test_names_our_targets_within_a_stock_route():
     a = jax.device_put(np.eye(3), jax.devices("cpu")[0])
     with jaxkernels.enabled():
         calls = jaxkernels.explain(jax.lax.linalg.qr, a, pivoting=True)
-    assert str(calls).endswith("the stock route of qr calls jaxkernels_orgqr")
+    assert "the stock route of qr calls jaxkernels_orgqr" in str(calls).splitlines()
 
 
 def test_explains_a_call_that_cannot_be_lowered():

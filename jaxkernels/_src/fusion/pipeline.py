@@ -10,7 +10,7 @@ from jaxkernels._src.fusion import constants, report
 from jaxkernels._src.fusion.batch import operations
 from jaxkernels._src.fusion.cpu import encoding, isas
 from jaxkernels._src.fusion.graph import reading, simplify, writing
-from jaxkernels._src.fusion.graph.nodes import Block, Node
+from jaxkernels._src.fusion.graph.nodes import OPAQUE, Block, Node
 from jaxkernels._src.fusion.planner import Planner
 
 
@@ -45,6 +45,12 @@ def _local_blocks(module: Any, body: Block) -> list[Block]:
     return local if devices > 1 else [body, *local]
 
 
+def _has_symbolic_shape(node: Node) -> bool:
+    """JAX resolves these later, and must then see all the arithmetic on dimensions."""
+    dynamic = any(x.dtype == OPAQUE and "?" in str(x.type) for x in node.results)
+    return dynamic or operations.target_of(node) == "shape_assertion"
+
+
 def _refusal(reason: str) -> report.Report:
     return report.Report((), (report.Stop("the program", "", reason),))
 
@@ -55,6 +61,8 @@ def _run(module: Any, always: bool, excluded: frozenset[str], explaining: bool) 
         return _refusal("no code is generated for this processor")
     with module.context, module.operation.location:
         main, body = reading.read(module)
+        if any(map(_has_symbolic_shape, body.walk())):
+            return _refusal("it calls an exported function of symbolic shape")
         if not _local_blocks(module, body):
             return _refusal("it runs on several devices, and only the body of a shard_map is fused")
         simplify.forward_invariants(body)

@@ -19,6 +19,7 @@ from jaxkernels._src.fusion.lowering import prepare
 from jaxkernels._src.routing import fusion as routing
 
 _MOST_AXES = 6  # That are tried in a block. The true batch is nearly always the first.
+_FEWEST_SHOWN = 20  # Operations in a region, for `explain` to say why it is not fused.
 
 
 @dataclasses.dataclass
@@ -188,6 +189,6 @@ class Planner:
                 left.remove(node)
         for region, described in declined:
             heavy = {node for node in region.nodes if node.op not in operations.LIGHT}
-            if heavy <= left:
+            if heavy <= left and (described.loops or described.operations >= _FEWEST_SHOWN):
                 left -= heavy
                 self.regions.append(described)

@@ -104,7 +104,8 @@ def vectors_in_a_group(census: Census) -> int:
 def why_not_worth_it(census: Census, repeats: float) -> str | None:
     """For a region that runs this many times in a call of the program."""
     xla, ours = xla_nanoseconds(census), kernel_nanoseconds(census)
-    if xla < _LEAST_GAIN * ours:
+    lone = sum(work.kind != "move" for work in census.work) <= 1  # Its own kernel is tuned for it.
+    if lone or xla < _LEAST_GAIN * ours:
         return "XLA is predicted to be about as fast"
     if (xla - ours) * repeats < _LEAST_SAVING:
         return "it is too little work to repay compiling"

@@ -8,6 +8,8 @@ with it must be linear, and XLA adds the terms afterwards.
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 from jaxkernels._src.fusion.batch import dimensions, operations
 from jaxkernels._src.fusion.batch.axes import Axis
 from jaxkernels._src.fusion.graph import simplify
@@ -67,9 +69,13 @@ def running_uses(node: Node) -> Iterator[Use]:
 def summands(node: Node) -> list[int]:
     """The operands that must be partial together, for an operation that is linear in them."""
     op = node.op
-    if op in _ADDITIVE or (op == "convert" and node.operands[0].dtype.kind in "fc"):
-        inexact = op != "convert" or node.result.dtype.kind in "fc"
-        return list(range(len(node.operands))) if inexact else []
+    if op == "convert":  # Narrowed, or as integers of another width, the terms could overflow.
+        before, after = node.operands[0].dtype, node.result.dtype
+        return (
+            [0] if before == after or (before.kind in "fc" and np.can_cast(before, after)) else []
+        )
+    if op in _ADDITIVE:
+        return list(range(len(node.operands)))
     if op in ("reduce", "scatter") and operations.combiner(node) == "add":
         return [0, len(node.operands) - 1] if op == "scatter" or node.operands[1].known == 0 else []
     known = {"select": [1, 2], "dynamic_update_slice": [0, 1], "dynamic_slice": [0], "gather": [0]}
@@ -83,7 +89,7 @@ def _is_linear(node: Node, index: int, partial: set[Value]) -> bool:
         return False
     target = operations.target_of(node)
     if node.op in ("multiply", "dot_general") or target == operations.MATMUL:
-        return True
+        return node.operands[index].dtype == node.result.dtype
     if node.op == "divide":
         return index == 0 and node.result.dtype.kind in "fc"
     return dimensions.RIGHT_HAND_SIDES.get(target or "") == index

@@ -13,12 +13,13 @@ from jaxkernels._src.fusion.batch import loops, operations
 from jaxkernels._src.fusion.batch.axes import Axis, Port, locate
 from jaxkernels._src.fusion.batch.regions import Region
 from jaxkernels._src.fusion.graph import simplify
-from jaxkernels._src.fusion.graph.attributes import Filled
+from jaxkernels._src.fusion.graph.attributes import filled
 from jaxkernels._src.fusion.graph.nodes import Block, Node, Use, Value, used
 
 Placement = tuple[int | None, ...]  # The stride of each axis of the batch.
 
 _LARGEST_LITERAL = 1024  # Larger constants reach a kernel as operands.
+_DEEPEST_FLAG = 8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,17 +60,10 @@ def segments(
     return [segment for segment in reversed(found) if segment[0] > 1]
 
 
-def _is_worth_repeating(node: Node) -> bool:
-    """Proofs about a loop need to see where the flags that it starts with come from."""
-    is_flag = (
-        operations.is_elementwise(node) and node.result.dtype == bool and not node.result.shape
-    )
-    return is_flag or (node.op in operations.LIGHT and node.op != "constant")
-
-
 class _Extraction:
     def __init__(self, region: Region, batch: Sequence[Axis]) -> None:
         self._batch, self._partial = batch, region.partial
+        self._admitted, self._repeating = region.admitted, 0
         self._shape = tuple(axis.extent for axis in batch)
         self._values: dict[tuple[Value, Placement], Value] = {}
         self._constant: dict[Value, bool] = {}
@@ -114,6 +108,14 @@ class _Extraction:
             )
         return self._constant[value]
 
+    def _is_worth_repeating(self, node: Node) -> bool:
+        """Proofs about a loop need to see where the flags that it starts with come from."""
+        if node.op in operations.LIGHT:
+            return node.op != "constant"
+        is_flag = operations.is_elementwise(node) and node.result.dtype == bool
+        near = self._repeating < _DEEPEST_FLAG and node not in self._admitted
+        return is_flag and near and not node.result.shape
+
     def _operand(self, use: Use) -> Value:
         value, placement = used(use), self._placement(use)
         key = (value, placement)
@@ -121,15 +123,17 @@ class _Extraction:
             return self._values[key]
         source, share = value.node, self._share(value, placement)
         if (number := value.known) is not None or not value.size:
-            literal = Filled(0 if number is None else number, share.dtype)
+            literal = filled(0 if number is None else number, share.dtype)
             self._body.nodes.append(Node("constant", [], [share], {"value": literal}))
         elif (
             source
             and self._placement(value) == placement
             and not operations.why_unsupported(source)
-            and (_is_worth_repeating(source) or self._is_constant(value))
+            and (self._is_worth_repeating(source) or self._is_constant(value))
         ):
+            self._repeating += 1
             self._copy(source, self._body.nodes)
+            self._repeating -= 1
             return self._values[key]
         else:
             self._body.parameters.append(share)
@@ -147,7 +151,7 @@ class _Extraction:
     def _term(self, use: Use, into: list[Node]) -> Value:
         """For a use that takes a partial value."""
         value = self._operand(use)
-        whole = used(use) not in self._partial and use not in self._batch[0].strides
+        whole = used(use) not in self._partial and not any(self._placement(use))
         return self._once(value, range(len(self._batch)), into) if whole else value
 
     def _block(self, block: Block, partial: Sequence[bool]) -> Block:

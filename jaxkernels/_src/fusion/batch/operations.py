@@ -17,6 +17,7 @@ CONTROL = frozenset(("while", "case", "optimization_barrier"))
 _OTHERS = frozenset(
     ("dot_general", "reduce", "reduce_window", "sort", "top_k", "gather", "scatter", "custom_call")
 )
+_ORDERLESS = frozenset(("add", "multiply", "maximum", "minimum", "and", "or", "xor"))
 MATMUL = "jaxkernels_matmul"
 UNDEFINED = "AllocateBuffer"
 
@@ -25,7 +26,7 @@ UNDEFINED = "AllocateBuffer"
 def signature(target: str) -> Signature | None:
     """Of one of our own Host targets that works member by member."""
     entry = registry.LIBRARIES["cpu"].targets.get(target)
-    if entry is None or "->" not in entry.signature:
+    if entry is None or target.startswith("jaxkernels_fused"):
         return None
     return Signature.parse(entry.signature, entry.attributes)
 
@@ -43,11 +44,12 @@ def is_elementwise(node: Node) -> bool:
 
 
 def combiner(node: Node) -> str | None:
-    """The one operation that a reduction or a scatter applies to its two arguments, if so."""
+    """The operation that a reduction or a scatter applies, if it is one whose order is free."""
     block = node.blocks[0]
     if len(block.nodes) != 1 or block.operands != block.nodes[0].results:
         return None
-    return block.nodes[0].op if set(block.nodes[0].operands) == set(block.parameters) else None
+    (inner,) = block.nodes
+    return inner.op if inner.op in _ORDERLESS and {*inner.operands} == {*block.parameters} else None
 
 
 def cumulative(node: Node) -> tuple[int, bool] | None:

@@ -16,6 +16,7 @@ class Region:
     nodes: list[Node]  # In order. Light ones also stay outside, for other users.
     outputs: list[Value]
     partial: set[Value]
+    admitted: set[Node]  # To this region or to another that is cut with it.
 
 
 class Cutter:
@@ -37,6 +38,7 @@ class Cutter:
         for index, value in enumerate(block.operands):
             self._users[value].append((None, (block, index)))
         self._partial: set[Value] = set()
+        self._partial_within: dict[Node, set[Value]] = {}
         self._admitted: set[Node] = set()
         self._running: set[Use] = set()
         self.obstacles: dict[Node, Obstacle] = {}
@@ -76,6 +78,7 @@ class Cutter:
                 self._admitted.add(node)
                 self._running.update(loops.running_uses(node))
                 self._partial |= verdict
+                self._partial_within[node] = verdict
 
     def _levels(self) -> dict[Node, int]:
         """Nodes of one level are never joined by a path through XLA."""
@@ -92,8 +95,10 @@ class Cutter:
         # What does not shrink its input is better computed where it is needed.
         for node in reversed(self._block.nodes):
             users = [pair for result in node.results for pair in self._users[result]]
-            grows = not node.blocks and all(x.size <= node.result.size for x in node.operands)
-            if users and grows and all(user and self._joins(use) for user, use in users):
+            if not users or node.blocks:
+                continue
+            grows = all(x.size <= node.result.size for x in node.operands)
+            if grows and all(user and self._joins(use) for user, use in users):
                 levels[node] = min(levels[user] for user, _ in users if user)
         return levels
 
@@ -141,7 +146,8 @@ class Cutter:
                 if self._escapes(result, members)
             ]
             if outputs:
-                found.append(Region(group, outputs, self._partial))
+                partial = {value for node in group for value in self._partial_within[node]}
+                found.append(Region(group, outputs, partial, self._admitted))
         return found
 
     def borders(self, region: Region) -> list[Obstacle]:

@@ -164,12 +164,19 @@ def _worlds(node: Node) -> Callable[[], _World]:
 
 
 def _conjuncts(flag: Value) -> list[Value]:
-    node = flag.node
-    if node and node.op == "and":
-        return [each for operand in node.operands for each in _conjuncts(operand)]
-    if node and node.op == "not" and (inner := node.operands[0].node) and inner.op == "not":
-        return _conjuncts(inner.operands[0])
-    return _conjuncts(node.operands[0]) if node and _keeps_entries(node) else [flag]
+    """Flags that must all hold for this one to."""
+    found, seen = [flag], {flag}
+    for value in found:
+        node, following = value.node, []
+        if node and node.op == "not" and (inner := node.operands[0].node) and inner.op == "not":
+            following = inner.operands
+        elif node and (node.op == "and" or _keeps_entries(node)):
+            following = (
+                node.operands if node.op == "and" else [node.operands[node.results.index(value)]]
+            )
+        found += [each for each in dict.fromkeys(following) if each not in seen]
+        seen.update(following)
+    return found
 
 
 def _holds_finished(loop: Node, flag: Value, observed: Sequence[bool]) -> bool:

@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,49 +21,49 @@ DTYPES = {
 class Literal:
     """A constant's value. A large one is not read unless it is needed."""
 
-    def __init__(self, attribute: Any) -> None:
-        self._attribute = attribute
-        self._dtype = DTYPES.get(str(attribute.type.element_type))
+    def __init__(self, read: Callable[[], np.ndarray], is_splat: bool) -> None:
+        self._read, self._is_splat = read, is_splat
 
     @functools.cached_property
     def array(self) -> np.ndarray:
         """Of rank 0 if all its entries are equal."""
-        attribute = self._attribute
-        if attribute.is_splat:
-            scalar = ir.RankedTensorType.get((), attribute.type.element_type)
-            if self._dtype is not None and self._dtype.kind == "c":
-                text = re.sub(r": tensor<.*", f": {scalar}", str(attribute))
-                attribute = ir.DenseElementsAttr(ir.Attribute.parse(text))
-            else:
-                attribute = ir.DenseElementsAttr.get_splat(scalar, attribute.get_splat_value())
-        if self._dtype is not None and self._dtype.kind == "c":
-            return _complex_entries(attribute, self._dtype)
-        return np.array(attribute).astype(self._dtype, copy=False)
+        return self._read()
 
     @property
     def splat(self) -> Any:
-        return self.array.item() if self._attribute.is_splat and self._dtype is not None else None
+        return self.array.item() if self._is_splat else None
 
 
-class Filled:
-    """A literal that the passes make."""
-
-    def __init__(self, number: Any, dtype: Any) -> None:
-        self.array = np.array(number, dtype)
-        self.splat = self.array.item()
+def filled(number: Any, dtype: np.dtype) -> Literal:
+    return Literal(lambda: np.array(number, dtype), True)
 
 
-def _complex_entries(attribute: Any, dtype: np.dtype) -> np.ndarray:
-    """MLIR has no buffer for these, so they are read from its text, which is exact."""
-    text, part = str(attribute).rpartition(":")[0], np.finfo(dtype).dtype
-    if raw := re.search(r'"0x(\w*)"', text):
-        return np.frombuffer(bytes.fromhex(raw[1]), dtype).reshape(attribute.type.shape)
-    parts = [
-        np.array(int(word, 16), f"u{part.itemsize}").view(part) if "x" in word else part.type(word)
-        for pair in re.findall(r"\(([^,]+),([^)]+)\)", text)
-        for word in pair
-    ]
-    return np.array(parts, part).view(dtype).reshape(attribute.type.shape)
+def _dense(attribute: Any) -> Literal:
+    element = attribute.type.element_type
+    dtype = DTYPES.get(str(element))
+
+    def read() -> np.ndarray:
+        if not attribute.is_splat:
+            return np.array(attribute).astype(dtype, copy=False)
+        scalar = ir.RankedTensorType.get((), element)
+        return np.array(ir.DenseElementsAttr.get_splat(scalar, attribute.get_splat_value()), dtype)
+
+    return Literal(read, attribute.is_splat and dtype is not None)
+
+
+def complex_literal(op: Any, shape: tuple[int, ...], dtype: np.dtype) -> Literal:
+    """It is read from the text, which is exact. Some jaxlibs abort if the attribute is touched."""
+
+    def read() -> np.ndarray:
+        text, part = op.get_asm(use_local_scope=True).partition("dense<")[2], np.finfo(dtype).dtype
+        if raw := re.match(r'"0x(\w*)"', text):
+            return np.frombuffer(bytes.fromhex(raw[1]), dtype).reshape(shape)
+        words = (word for pair in re.findall(r"\(([^,]+),([^)]+)\)", text) for word in pair)
+        bits = f"u{part.itemsize}"
+        parts = [np.array(int(x, 16), bits).view(part) if "x" in x else float(x) for x in words]
+        return np.array(parts, part).view(dtype).reshape(shape if len(parts) != 2 else ())
+
+    return Literal(read, not shape)
 
 
 class Contraction(NamedTuple):
@@ -137,10 +138,10 @@ def convert(attribute: Any) -> Any:
     if isinstance(attribute, ir.StringAttr):
         return attribute.value_bytes.decode(errors="replace")
     if isinstance(attribute, ir.DenseElementsAttr):
-        return Literal(attribute)
-    if isinstance(attribute, ir.DictAttr):
+        return _dense(attribute)
+    if isinstance(attribute, ir.DictAttr) and "complex<" not in str(attribute):
         return tuple((name, convert(each)) for name, each in entries(attribute).items())
-    if isinstance(attribute, ir.ArrayAttr | ir.DenseResourceElementsAttr):
+    if isinstance(attribute, ir.ArrayAttr | ir.DictAttr | ir.DenseResourceElementsAttr):
         return attribute
     text = str(attribute)
     if choice := re.fullmatch(r"#stablehlo<\w+ (\w+)>", text):

@@ -29,6 +29,10 @@ class Value:
     def size(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
     def twin(self) -> Value:
         return Value(self.shape, self.dtype, self.type, None, self.known, self.copies, self.varying)
 

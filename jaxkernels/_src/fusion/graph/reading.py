@@ -8,7 +8,7 @@ import numpy as np
 from jax.interpreters.mlir import ir
 
 from jaxkernels._src import whole_functions
-from jaxkernels._src.fusion.graph.attributes import DTYPES, convert, entries
+from jaxkernels._src.fusion.graph.attributes import DTYPES, complex_literal, convert, entries
 from jaxkernels._src.fusion.graph.nodes import OPAQUE, Block, Node, Value, splice
 
 # Custom calls that are elementwise operations, and go by the names of their targets.
@@ -56,16 +56,14 @@ class _Reader:
         parameters, nodes = self._define(block.arguments, values), []
         *body, terminator = (view.operation for view in block.operations)
         for op in body:
-            nodes.append(
-                Node(
-                    _name(op),
-                    [values[operand] for operand in op.operands],
-                    self._define(op.results, values),
-                    {name: self._attribute(x) for name, x in entries(op.attributes).items()},
-                    [self._block(region.blocks[0], values) for region in op.regions],
-                    (op,),
-                )
-            )
+            name, results = _name(op), self._define(op.results, values)
+            if name == "constant" and results[0].dtype.kind == "c":
+                attributes = {"value": complex_literal(op, results[0].shape, results[0].dtype)}
+            else:
+                attributes = {k: self._attribute(x) for k, x in entries(op.attributes).items()}
+            operands = [values[operand] for operand in op.operands]
+            blocks = [self._block(region.blocks[0], values) for region in op.regions]
+            nodes.append(Node(name, operands, results, attributes, blocks, (op,)))
         return Block(parameters, nodes, [values[x] for x in terminator.operands], terminator)
 
     def inline(self, node: Node, operands: list[Value], into: list[Node]) -> list[Value] | None:

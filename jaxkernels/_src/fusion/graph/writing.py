@@ -40,6 +40,8 @@ def _write_node(node: Node, values: dict[Value, Any]) -> None:
         op = ir.Operation.create(
             "stablehlo.case", types, operands, regions=2, loc=location
         ).operation
+    elif node.op == "constant":  # A complex one's attribute must not be touched.
+        op = node.origin[0].clone().operation
     else:
         op = _like(node.origin[0], types, operands)
     for block, region in zip(node.blocks, op.regions, strict=True):

@@ -29,7 +29,10 @@ def _routine(scope: Scope, node: Node) -> Tensor | list[Tensor]:
         return shapes.zeros(scope, node)
     varying = any(scope[value].varying for value in node.operands)
     inputs = [scope[value].stored(varying) for value in node.operands]
-    outputs = [scope.new(value.shape, value.dtype, varying) for value in node.results]
+    # An empty result has no place for the batch, so its shape still includes it.
+    fields = list(zip(node.results, operations.signature(target).results, strict=True))  # type: ignore[union-attr]
+    stack = next(field.batch_shape(value) for value, field in fields if value.size)
+    outputs = [scope.new(stack + field.core_shape(x), x.dtype, varying) for x, field in fields]
     arguments = [
         [ir.Argument(x.array, x.dtype, x.shape) for x in each] for each in (inputs, outputs)
     ]

@@ -27,14 +27,14 @@ def _from_scalars(scope: Scope, value: Value, scalars: Iterator[Scalar]) -> Tens
     return Cells(scope.builder, cells, value.dtype)
 
 
-def _affine(value: Value, counter: Value) -> tuple[int, int] | None:
+def _affine(value: Value, counter: Value, depth: int = 4) -> tuple[int, int] | None:
     """(a, b), if the value is a * counter + b."""
     node, number = value.node, value.known
     if value is counter or number is not None:
         return (1, 0) if value is counter else (0, number)
-    if not node or node.op not in ("add", "subtract"):
+    if not node or not depth or node.op not in ("add", "subtract"):
         return None
-    x, y = (_affine(operand, counter) for operand in node.operands)
+    x, y = (_affine(operand, counter, depth - 1) for operand in node.operands)
     sign = 1 if node.op == "add" else -1
     return x and y and (x[0] + sign * y[0], x[1] + sign * y[1])
 

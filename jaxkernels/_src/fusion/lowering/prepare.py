@@ -74,8 +74,8 @@ def _expand(node: Node, operands: list[Value], into: list[Node]) -> list[Value] 
     return _write_out(node, operands, into) or _multiply_out(node, operands, into)
 
 
-def _merge_equal(block: Block, outer: dict[Any, Node], replacements: dict[Value, Value]) -> None:
-    seen = dict(outer)
+def _merge_equal(block: Block, seen: dict[Any, Node], replacements: dict[Value, Value]) -> None:
+    outer = len(seen)
     for node in block.nodes:
         node.operands = [replacements.get(value, value) for value in node.operands]
         if node.op in ("while", "case"):
@@ -89,6 +89,8 @@ def _merge_equal(block: Block, outer: dict[Any, Node], replacements: dict[Value,
             first = seen.setdefault((node.op, *node.operands, *attributes.items(), types), node)
             if first is not node:
                 replacements.update(zip(node.results, first.results, strict=True))
+    while len(seen) > outer:
+        seen.popitem()
 
 
 def prepare(body: Block) -> Block:

@@ -22,7 +22,6 @@ Elements = list[Element]
 # A longer sum is taken in blocks of this many terms, so that its error grows slowly.
 _BLOCK = 128
 _UNROLLED_TERMS = 4
-_ORDERLESS = frozenset(("add", "multiply", "maximum", "minimum", "and", "or", "xor"))
 
 
 def carry(
@@ -142,7 +141,7 @@ def reduce(scope: Scope, node: Node) -> list[Tensor]:
 
         def include(indices: Sequence[Index], totals: Elements) -> Elements:
             terms = list(map(term, indices))
-            if kind in _ORDERLESS:
+            if kind:
                 terms = [_tree(terms, combine)]
             return functools.reduce(combine, terms, totals)
 

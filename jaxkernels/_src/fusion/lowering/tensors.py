@@ -23,6 +23,7 @@ Position = int | Scalar
 Index = Sequence[Position]
 
 _MOST_CANDIDATES = 16  # Choosing among this many with selects beats a gather.
+_DEEPEST_VIEW = 16  # Each costs time whenever an entry is looked up.
 _UNROLLED_WORK = 24  # Inner loops of this many operations are written out.
 
 
@@ -230,6 +231,9 @@ class Stored(Tensor):
 class View(Tensor):
     def __init__(self, source: Tensor, shape: Shape, locate: Callable[[Index], Index]) -> None:
         super().__init__(source.builder, shape, source.dtype, source.varying)
+        self.nesting: int = source.nesting + 1 if isinstance(source, View) else 0
+        if self.nesting > _DEEPEST_VIEW:
+            source, self.nesting = source.copy(), 0
         self.array, self._source, self._locate = source.array, source, locate
 
     def at(self, index: Index) -> Element:

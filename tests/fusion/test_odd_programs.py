@@ -1,0 +1,135 @@
+"""Programs that are easy to get wrong: sums that meet, rare types, and long chains."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from fusion_support import TARGET, compare, on_the_cpu
+from jax import lax
+
+import jaxkernels
+from support import normal, seeded
+
+pytestmark = on_the_cpu
+
+X = normal(seeded("odd"), (37,), "float64")
+
+
+def accumulate(term, start=0.0):
+    return lax.fori_loop(0, 7, lambda i, total: total + term(i.astype(float)), start)
+
+
+def sum_starts_an_accumulator(x):
+    return accumulate(lambda i: jnp.sin(x * i).sum(), jnp.cos(x).sum())
+
+
+def loop_subtracts_an_earlier_sum(x):
+    earlier = jnp.sin(x).sum()
+    return accumulate(lambda i: jnp.cos(x * i).sum() - earlier)
+
+
+def branch_returns_an_earlier_sum(x):
+    earlier = jnp.sin(x).sum()
+    return lax.cond(x[0] > 100, lambda: jnp.cos(x).sum(), lambda: earlier)
+
+
+def two_scatters_into_one_array(x):
+    where = (9 * x).astype(int) % 5
+    return jnp.ones(5).at[where].add(jnp.sin(x)).at[4 - where].add(jnp.cos(x))
+
+
+def sum_along_one_of_two_axes(x):
+    def step(_, state):
+        total, grid, row, bins = state
+        row = jnp.sin(row)
+        grid = jnp.exp(jnp.sin(grid * row[None] / 10))
+        return total + row.sum(), grid, row, bins.at[(x[:2] > 0).astype(int)].add(row)
+
+    return lax.fori_loop(0, 50, step, (0.0, x[:4].reshape(2, 2), x[:2], jnp.zeros(4)))
+
+
+def sum_wraps_before_it_is_widened(x):
+    def term(i):
+        wrapped = (50 * x[:, None] + i * jnp.ones((1, 4))).astype(jnp.int8).sum(0, dtype=jnp.int8)
+        return lax.dot(wrapped, jnp.full(4, 3, jnp.int8), preferred_element_type=jnp.int32)
+
+    return accumulate(term, jnp.int32(0))
+
+
+def terms_cancel_before_they_are_narrowed(x):
+    huge = jnp.where(x[:36] < 99, 2.0**200, 0) * np.resize([1.0, -1.0], 36)
+    return accumulate(lambda i: (huge * i).sum().astype(jnp.float32), jnp.float32(1))
+
+
+def flag_is_needed_on_both_sides_of_a_callback(x):
+    flag = jnp.sin(x[0]) > 0
+    y = jax.pure_callback(lambda y: y, jax.typeof(x[0]), jnp.where(flag, x[0], 1.0))
+    return jnp.where(flag, y, 2.0)
+
+
+def long_chain_of_flags(x):
+    flag, first = x[0] > -9, x[0]
+    for i in range(600):
+        flag = lax.bitwise_and(flag, lax.lt(first, i + 9.0))
+    return lax.fori_loop(0, 7, lambda _, x: jnp.where(flag, jnp.sin(x), x), x)
+
+
+def long_chain_of_views(x):
+    y = jnp.cumsum(jnp.outer(x, jnp.arange(99.0)), 1)
+    for _ in range(1100):
+        y = lax.rev(y, (1,))
+    return jnp.sin(y)
+
+
+def complex_constants(x):
+    z = x.astype(complex)[:, None]
+    table = np.exp(1j * np.arange(150))[None]
+    odd = np.array([[1j / 3, complex(-0.0, np.inf), np.nan]])
+    return jnp.exp(z * (1 + 0.1j)), z * table, jnp.where(z.real > 0, odd, z), jnp.fft.fft(z * table)
+
+
+def linear_algebra_with_empty_results(x):
+    a = jnp.sin(x[:, None, None] * jnp.arange(9.0).reshape(1, 3, 3))
+    return jaxkernels.linalg.svdvals(a), jaxkernels.linalg.qr(a, mode="r"), jnp.linalg.eigvalsh(a)
+
+
+def every_pair_of_members(x):
+    return lax.fori_loop(0, 3, lambda _, x: jnp.sin(x[:, None] - x[None]).mean(1), x)
+
+
+def batch_is_merged_with_another_dimension(x):
+    rows = jnp.sin(jnp.outer(x, jnp.arange(12.0))).reshape(37 * 4, 3)
+    return jnp.cumsum((rows @ np.tri(3) + jnp.arange(37.0 * 4)[:, None]).reshape(37, 2, 6), 1)
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        sum_starts_an_accumulator,
+        loop_subtracts_an_earlier_sum,
+        branch_returns_an_earlier_sum,
+        two_scatters_into_one_array,
+        sum_along_one_of_two_axes,
+        sum_wraps_before_it_is_widened,
+        terms_cancel_before_they_are_narrowed,
+        flag_is_needed_on_both_sides_of_a_callback,
+        long_chain_of_flags,
+        long_chain_of_views,
+        complex_constants,
+        linear_algebra_with_empty_results,
+        every_pair_of_members,
+        batch_is_merged_with_another_dimension,
+    ],
+)
+def test_results_are_the_unfused_ones(program):
+    assert TARGET in compare(program, X)
+
+
+def test_random_numbers_are_the_same_bit_for_bit():
+    def draw(key):
+        first, second = jax.random.split(jax.random.fold_in(key, 7))
+        return jax.random.bits(first, (3,)), jax.random.uniform(second, (70,), jnp.float32)
+
+    keys = jax.random.split(jax.random.key(0), 19)
+    assert TARGET in compare(jax.vmap(draw), keys, tolerance=0)
+    assert TARGET in compare(jax.vmap(lambda key: jax.random.normal(key, (5,))), keys)
