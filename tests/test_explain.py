@@ -66,7 +66,7 @@ def test_products_have_a_row_for_each_shape_or_are_only_counted():
         "3 matrix products left to stock JAX: not enabled; see jaxkernels.enable()",
         fused,
     ]
-    with jaxkernels.enabled():
+    with jaxkernels.enabled(fuse=False):
         calls = jaxkernels.explain(powers, a)
     assert calls == (("dot_general", (a.shape, a.shape), "float64", "jaxkernels_matmul", None),)
     assert str(calls).endswith(fused)

@@ -35,6 +35,7 @@ def test_all_pairs_take_no_more_memory_than_in_stock():
         assert temporary_bytes() <= stock
 
 
+@pytest.mark.unfused
 def test_only_a_spare_matrix_is_overwritten():
     a, lu = np.ones((5, 3, 3)), jax.jit(jax.lax.linalg.lu)
     with jaxkernels.enabled():

@@ -160,7 +160,7 @@ class Writer:
                 lambda: jax.scipy.linalg.solve_triangular(definite, b, trans=1),
                 lambda: jnp.linalg.slogdet(definite[::-1])[1],
                 lambda: jnp.linalg.eigvalsh(definite) / n,
-                lambda: jnp.linalg.qr(definite)[0],
+                lambda: jnp.linalg.qr(definite)[0] ** 2,  # Its signs can jump.
             ]
         )()
 

@@ -17,6 +17,8 @@ from support.contract import COLLECTIVES, shard
 
 TARGET = "@jaxkernels_matmul"
 
+pytestmark = pytest.mark.unfused
+
 
 def with_and_without(fn, *operands):
     """Checks the answers and the collectives against stock's. Returns how many calls are ours."""

@@ -99,8 +99,8 @@ def _transform(
         "inverse": inverse,
         "scale": _scale(function, norm, inverse, math.prod(s)),
     }
-    if not axes:
-        return x
+    if not axes:  # Versions of JAX differ on the dtype.
+        return getattr(jnp.fft, function)(x, axes=())
 
     given = jax.typeof(x)
     partitions = given.sharding.spec.partitions

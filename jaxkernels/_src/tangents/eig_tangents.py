@@ -43,8 +43,10 @@ def _undefined_unless(defined: Array, tangent: Array, da: Array) -> Array:
 
 def _keep_normalised(v: Array, dv: Array) -> Array:
     """Adds the multiple of each vector that keeps its norm 1 and its largest entry real."""
-    # Among entries of equal size, the real part singles out the one that was made real.
-    pivot = jnp.abs(lax.stop_gradient(v).real).argmax(-2, keepdims=True).astype(jnp.int32)
+    # Among entries of equal size, the one that was made real is exactly so.
+    fixed = lax.stop_gradient(v)
+    size = jnp.abs(fixed.real)
+    pivot = jnp.where(fixed.imag == 0, 2 * size, size).argmax(-2, keepdims=True).astype(jnp.int32)
     at_pivot = indices(v, -2) == pivot
     turn = keep(at_pivot, dv.imag).sum(-2, keepdims=True)
     turn /= keep(at_pivot, v.real).sum(-2, keepdims=True)

@@ -104,12 +104,6 @@ def _scatter(node: Node) -> list[Factor]:
     ]
 
 
-def flags(node: Node) -> dict[str, bool | int | float]:
-    """The attributes of a call of one of our targets."""
-    given = node.attributes.get("mhlo.backend_config") or node.attributes.get("backend_config")
-    return dict(given or ())
-
-
 # The operand of each solver that holds independent right-hand sides.
 RIGHT_HAND_SIDES = {
     "jaxkernels_trsm": 1,
@@ -132,10 +126,10 @@ def _custom_call(node: Node) -> list[Factor]:
         if all(value.shape[dim] in (1, shape[dim]) for value in values)
     ]
     if target in RIGHT_HAND_SIDES:
-        dim = rank + bool(flags(node).get("left", True))
+        dim = rank + bool(operations.flags(node).get("left", True))
         factors.append(Factor([None] * RIGHT_HAND_SIDES[target] + [dim, dim]))
     if target == operations.MATMUL:
-        a, b = (rank + bool(flags(node)[f"transpose_{name}"]) for name in "ab")
+        a, b = (rank + bool(operations.flags(node)[f"transpose_{name}"]) for name in "ab")
         other_a, other_b = 2 * rank + 1 - a, 2 * rank + 1 - b
         factors += [
             Factor([a, None, rank]),

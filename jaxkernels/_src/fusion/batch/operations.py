@@ -86,6 +86,35 @@ def _is_scalar_function(block: Block) -> bool:
     )
 
 
+def flags(node: Node) -> dict[str, bool | int | float]:
+    """The attributes of a call of one of our targets."""
+    given = node.attributes.get("mhlo.backend_config") or node.attributes.get("backend_config")
+    return dict(given) if isinstance(given, tuple) else {}
+
+
+def _is_well_formed(node: Node, known: Signature) -> bool:
+    """A call that is not stays with XLA, where its handler says what is wrong."""
+    if (len(node.operands), len(node.results)) != (len(known.operands), len(known.results)):
+        return False
+    pairs = list(zip((*node.operands, *node.results), known.operands + known.results, strict=True))
+    ranks = {value.ndim - len(field.core) for value, field in pairs}
+    given = flags(node)
+    if len(ranks) > 1 or min(ranks) < 0 or not known.attributes.keys() <= given.keys():
+        return False
+    stacks = [field.batch_shape(value) for value, field in pairs]
+    if any(
+        x not in (1, full) for stack in stacks for x, full in zip(stack, stacks[-1], strict=True)
+    ):
+        return False
+    if node["call_target_name"] != MATMUL:  # The others are checked when the kernel is loaded.
+        return True
+    (m, k), (inner, n) = (
+        x.shape[-2:][:: -1 if given[f"transpose_{name}"] else 1]
+        for x, name in zip(node.operands, "ab", strict=True)
+    )
+    return k == inner and node.result.shape[-2:] == (m, n)
+
+
 def _why_not_call(node: Node) -> str | None:
     target = node["call_target_name"]
     if target == UNDEFINED:
@@ -93,9 +122,9 @@ def _why_not_call(node: Node) -> str | None:
     known = signature(target)
     if not known or simplify.has_effect(node):
         return "it calls Python" if "callback" in target else "it is not one of our kernels"
-    if len(node.results) != len(known.results) or not all(x.size for x in node.operands):
-        return "an operand is empty"
-    return None
+    if not _is_well_formed(node, known):
+        return "it does not match its target's signature"
+    return None if all(x.size for x in node.operands) else "an operand is empty"
 
 
 def why_unsupported(node: Node) -> str | None:

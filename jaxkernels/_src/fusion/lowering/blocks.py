@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxkernels._src.fusion.batch import dimensions, operations
+from jaxkernels._src.fusion.batch import operations
 from jaxkernels._src.fusion.graph.nodes import Node, Value
 from jaxkernels._src.fusion.lanes import ir
 from jaxkernels._src.fusion.lowering import (
@@ -36,7 +36,7 @@ def _routine(scope: Scope, node: Node) -> Tensor | list[Tensor]:
     arguments = [
         [ir.Argument(x.array, x.dtype, x.shape) for x in each] for each in (inputs, outputs)
     ]
-    scope.builder.add(ir.Routine(target, dimensions.flags(node), *arguments))
+    scope.builder.add(ir.Routine(target, operations.flags(node), *arguments))
     return [scope.settled(output, backed=True) for output in outputs]
 
 

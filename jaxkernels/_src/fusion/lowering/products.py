@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from jaxkernels._src.fusion.batch import dimensions
+from jaxkernels._src.fusion.batch import dimensions, operations
 from jaxkernels._src.fusion.graph.nodes import Node, Value
 from jaxkernels._src.fusion.lanes.ir import Scalar
 from jaxkernels._src.fusion.lowering import reductions, tensors
@@ -129,7 +129,7 @@ def dot_general(scope: Scope, node: Node) -> Tensor:
 
 def matmul(scope: Scope, node: Node) -> Tensor:
     """Our own target, to which `enable()` has sent a `dot_general`."""
-    flags, rank = dimensions.flags(node), len(node.result.shape) - 2
+    flags, rank = operations.flags(node), len(node.result.shape) - 2
     a, b = (scope[x] for x in node.operands)
 
     def factor(x: Tensor, name: str) -> Factor:
