@@ -10,6 +10,7 @@ from jax.experimental import compute_on
 
 import jaxkernels
 from jaxkernels._src import jax_compat, overrides, routing, stock
+from support import on_gpu
 from support.process import run_python
 
 A = np.array([[4.0, 1, 0], [1, 3, 1], [0, 1, 2]])
@@ -132,14 +133,16 @@ def test_compute_on_the_host_runs():
     inverse, square = np.linalg.inv(a), a @ a
     expected = inverse, square, np.fft.rfft(a).real, np.linalg.cholesky(a), np.linalg.eigvalsh(a)
     jaxkernels.enable()
-    for x, y in zip(on_host(a), (*expected, inverse, square), strict=True):
-        np.testing.assert_allclose(x, y, atol=1e-13)
+    if not on_gpu():  # There, stock JAX itself aborts: its GPU plugin has no LAPACK handlers.
+        for x, y in zip(on_host(a), (*expected, inverse, square), strict=True):
+            np.testing.assert_allclose(x, y, atol=1e-13)
     # From an accelerator's program, the host's part runs without the CPU client's thread pool.
     for platforms in ("cuda",), ("tpu",), ("cpu", "cuda"):
         module = jaxkernels.export.export(on_host, platforms=platforms)(a).mlir_module()
         assert "custom_call @jaxkernels_" not in module and "@lapack_" in module
 
 
+@pytest.mark.unfused
 def test_only_and_exclude():
     lu = jax.jit(jax.lax.linalg.lu)
     with jaxkernels.enabled(only="cholesky"):
@@ -167,6 +170,7 @@ def test_dtypes_without_a_kernel_stay_with_stock():
     assert "jaxkernels_" not in jax.jit(jax.lax.linalg.triangular_solve).lower(a, a).as_text()
 
 
+@pytest.mark.unfused
 def test_svd_routed_to_stock_is_still_guarded(monkeypatch):
     monkeypatch.setattr(routing, "why_stock", lambda *_: "too large")
     a = np.stack([np.eye(3) + 1] * 2)

@@ -154,6 +154,7 @@ def test_unknown_instruction_set():
         ),
     ],
 )
+@pytest.mark.unfused
 def test_handlers_reject_bad_calls(target, operands, results, attributes, message):
     call = jax.ffi.ffi_call(
         f"jaxkernels_{target}", [jax.ShapeDtypeStruct(r.shape, r.dtype) for r in results]

@@ -64,6 +64,7 @@ def test_derivatives_to_second_order():
 
 @pytest.mark.parametrize("mode", ["auto", "explicit", "shard_map"])
 @pytest.mark.parametrize("route", ["kernel", "stock", "enabled stock"])
+@pytest.mark.unfused
 def test_sharded_batch_stays_sharded(route, mode):
     module = jnp.fft if route == "enabled stock" else fft
     xs = operands(4, 1, 6 if route == "kernel" else LONG)

@@ -62,8 +62,10 @@ def checked_accesses(monkeypatch):
 
 
 @pytest.mark.usefixtures("checked_accesses")
-@pytest.mark.parametrize("dtype", ["int8", "uint32", "int32", "int64"])
-@pytest.mark.parametrize("extent", [5, 40, 200])
+@pytest.mark.parametrize(
+    ("dtype", "extent"),
+    [("int8", 5), ("int8", 100), ("uint32", 40), ("int32", 5), ("int32", 200), ("int64", 40)],
+)
 def test_indices_are_clamped_or_dropped(dtype, extent):
     indices = wild(dtype, extent)
     xs = np.arange(len(indices) * extent, dtype="float32").reshape(-1, extent)

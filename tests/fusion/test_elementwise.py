@@ -221,6 +221,7 @@ def test_edges_of_functions_of_one_float(dtype):
         # Some versions of XLA lose all accuracy near the zeros, or near the ends of the domain.
         "lgamma": lambda x: abs(x - 1) < 1e-6,
         "erf_inv": lambda x: (abs(x) > 0.999) & (abs(x) < 1),
+        "digamma": lambda x: x == 0,  # NaN in some versions, and infinite in others.
     }
     assert_like_xla(functions, float_edges(dtype), ulps=ROUGHLY, excused=excused)
 
