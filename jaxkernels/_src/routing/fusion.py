@@ -54,6 +54,7 @@ _MEMORY = 8
 
 # Compiling a kernel takes tens of milliseconds, so it must save this much, and by this factor.
 _LEAST_SAVING, _LEAST_GAIN = 40_000, 1.3
+_LEAST_PLAIN_GAIN = 2.5  # XLA can make one loop of some such regions, and is then much quicker.
 # Of a thread's scratch, even under fuse="always".
 MOST_SCRATCH_BYTES = 256 << 20
 
@@ -70,6 +71,8 @@ def xla_nanoseconds(census: Census) -> float:
 def group_nanoseconds(census: Census) -> float:
     width = census.width
     total = width * (_TRANSFERRED_ENTRY * census.transferred + _SUMMED_ENTRY * census.summed)
+    if 4 * width * census.transferred > _CACHES[-1][0] // 2:  # They pass through memory twice.
+        total *= 3
     for kind, repeats, entries, instructions, copies, largest_bytes in census.work:
         lanes = width if copies > 1 else 1
         slowdown = next((by for size, by in _CACHES if largest_bytes * lanes <= size), _MEMORY)
@@ -105,7 +108,8 @@ def why_not_worth_it(census: Census, repeats: float) -> str | None:
     """For a region that runs this many times in a call of the program."""
     xla, ours = xla_nanoseconds(census), kernel_nanoseconds(census)
     lone = sum(work.kind != "move" for work in census.work) <= 1  # Its own kernel is tuned for it.
-    if lone or xla < _LEAST_GAIN * ours:
+    plain = all(work.kind in ("elementwise", "move", "reduce") for work in census.work)
+    if lone or xla < (_LEAST_PLAIN_GAIN if plain else _LEAST_GAIN) * ours:
         return "XLA is predicted to be about as fast"
     if (xla - ours) * repeats < _LEAST_SAVING:
         return "it is too little work to repay compiling"

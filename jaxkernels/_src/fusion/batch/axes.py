@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from jaxkernels._src.fusion.batch import dimensions, operations
-from jaxkernels._src.fusion.graph import simplify
+from jaxkernels._src.fusion.graph import counting, simplify
 from jaxkernels._src.fusion.graph.nodes import Block, Node, Use, Value, used
 
 Port = Value | Use
@@ -61,7 +61,7 @@ def _value(port: Port) -> Value:
 
 def trips(loop: Node) -> int:
     """A guess, unless it counts."""
-    counted = simplify.counter(loop)
+    counted = counting.counter(loop)
     return counted[1] if counted else 16
 
 

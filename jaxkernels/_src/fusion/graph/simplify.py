@@ -167,20 +167,3 @@ def restore_order(block: Block) -> None:
                 heapq.heappush(ready, number[node])
     assert len(ordered) == len(block.nodes), "a region has a cycle through XLA"
     block.nodes = ordered
-
-
-def counter(loop: Node) -> tuple[int, int] | None:
-    """For a loop that counts from 0 to a constant: its counter's slot, and the number of trips."""
-    head, body = loop.blocks
-    test = head.operands[0].node
-    if not test or test.op != "compare" or test["comparison_direction"] != "LT":
-        return None
-    if test.operands[0] not in head.parameters or test.operands[0].dtype.kind not in "iu":
-        return None
-    index = head.parameters.index(test.operands[0])
-    step, limit = body.operands[index].node, test.operands[1].known
-    if not step or step.op != "add" or step.operands[0] is not body.parameters[index]:
-        return None
-    if limit is None or step.operands[1].known != 1 or loop.operands[index].known != 0:
-        return None
-    return index, max(limit, 0)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from jaxkernels._src.fusion.graph import simplify
+from jaxkernels._src.fusion.graph import counting, simplify
 from jaxkernels._src.fusion.graph.nodes import Block, Node, Value
 from jaxkernels._src.fusion.lanes import ir
 from jaxkernels._src.fusion.lanes.ir import Scalar
@@ -27,38 +27,10 @@ def _from_scalars(scope: Scope, value: Value, scalars: Iterator[Scalar]) -> Tens
     return Cells(scope.builder, cells, value.dtype)
 
 
-def _affine(value: Value, counter: Value, depth: int = 4) -> tuple[int, int] | None:
-    """(a, b), if the value is a * counter + b."""
-    node, number = value.node, value.known
-    if value is counter or number is not None:
-        return (1, 0) if value is counter else (0, number)
-    if not node or not depth or node.op not in ("add", "subtract"):
-        return None
-    x, y = (_affine(operand, counter, depth - 1) for operand in node.operands)
-    sign = 1 if node.op == "add" else -1
-    return x and y and (x[0] + sign * y[0], x[1] + sign * y[1])
-
-
-def _is_filled_by(loop: Node, index: int, writer: Node) -> bool:
-    """Whether a loop writes every row of a slot and reads none, as `scan` does its outputs."""
-    counted, body = simplify.counter(loop), loop.blocks[1]
-    shape = loop.results[index].shape
-    if (
-        not counted
-        or writer.op != "dynamic_update_slice"
-        or body.operands[index] is not writer.result
-    ):
-        return False
-    trips = counted[1]
-    row = _affine(writer.operands[2], body.parameters[counted[0]])
-    whole_rows = shape[0] == trips and writer.operands[1].shape == (1, *shape[1:])
-    return whole_rows and row in ((1, 0), (-1, trips - 1))
-
-
 def _carried_memory(scope: Scope, loop: Node) -> dict[int, Stored]:
     """For the slots that are not carried as scalars."""
-    head, body = loop.blocks
-    users, memory = simplify.users(Block([], [loop], [])), {}
+    body, stacked = loop.blocks[1], counting.stacked_rows(loop)
+    users, memory = simplify.users(body), {}
     for index, value in enumerate(loop.results):
         uses = users[body.parameters[index]]
         writers = [n for n, i in uses if isinstance(n, Node) and n.op in _WRITES and i == 0]
@@ -71,8 +43,7 @@ def _carried_memory(scope: Scope, loop: Node) -> dict[int, Stored]:
         )
         if scope.is_small(value.shape) and places <= _MOST_PLACES:
             continue
-        unread = len(uses) == len(writers) == 1 and not users[head.parameters[index]]
-        if unread and len(users[writers[0].result]) == 1 and _is_filled_by(loop, index, writers[0]):
+        if index in stacked:
             memory[index] = scope.new(value.shape, value.dtype, value.varying)
         else:
             memory[index] = scope.take(loop.operands[index], value.varying)

@@ -4,11 +4,12 @@ import itertools
 from typing import Any
 
 from jaxkernels._src.fusion.batch import dimensions
-from jaxkernels._src.fusion.graph import simplify
+from jaxkernels._src.fusion.graph import counting, simplify
 from jaxkernels._src.fusion.graph.nodes import Block, Node, Value, splice, substitute
 
 # Loops this short are written out. That makes constants of the rotations of JAX's random numbers.
 _MOST_TRIPS, _MOST_NODES = 5, 400
+_PINNED = frozenset(("while", "case", "give_up", "vote", "lanes_vote"))
 _CHEAP = frozenset(
     [
         "add",
@@ -31,7 +32,7 @@ _CHEAP = frozenset(
 
 
 def _write_out(node: Node, operands: list[Value], into: list[Node]) -> list[Value] | None:
-    counted = simplify.counter(node) if node.op == "while" else None
+    counted = counting.counter(node) if node.op == "while" else None
     if not counted or counted[1] > _MOST_TRIPS:
         return None
     body = node.blocks[1]
@@ -74,6 +75,34 @@ def _expand(node: Node, operands: list[Value], into: list[Node]) -> list[Value] 
     return _write_out(node, operands, into) or _multiply_out(node, operands, into)
 
 
+def _hoist_invariants(block: Block, replacements: dict[Value, Value]) -> None:
+    """What no trip changes leaves its loop. A gradient's `scan` would save it on every trip."""
+    nodes: list[Node] = []
+    for node in block.nodes:
+        for inner in node.blocks if node.op in ("while", "case") else ():
+            _hoist_invariants(inner, replacements)
+        if node.op == "while":
+            body, staying = node.blocks[1], []
+            changing = set(body.parameters)
+            for inner_node in body.nodes:
+                inputs = (replacements.get(value, value) for value in inner_node.inputs())
+                if inner_node.op in _PINNED or not changing.isdisjoint(inputs):
+                    changing.update(inner_node.results)
+                    staying.append(inner_node)
+                else:
+                    nodes.append(inner_node)
+            for index, row in counting.stacked_rows(node).items():
+                if replacements.get(row, row) not in changing:
+                    dims = {"broadcast_dimensions": tuple(range(row.ndim))}
+                    nodes.append(
+                        Node("broadcast_in_dim", [row], [node.results[index].twin()], dims)
+                    )
+                    replacements[node.results[index]] = nodes[-1].result
+            body.nodes = staying
+        nodes.append(node)
+    block.nodes = nodes
+
+
 def _merge_equal(block: Block, seen: dict[Any, Node], replacements: dict[Value, Value]) -> None:
     outer = len(seen)
     for node in block.nodes:
@@ -81,7 +110,7 @@ def _merge_equal(block: Block, seen: dict[Any, Node], replacements: dict[Value, 
         if node.op in ("while", "case"):
             for inner in node.blocks:
                 _merge_equal(inner, seen, replacements)
-        elif not node.blocks and node.op not in ("give_up", "vote", "lanes_vote"):
+        elif not node.blocks and node.op not in _PINNED:
             attributes = node.attributes
             if node.op == "constant" and node["value"].splat is not None:
                 attributes = {"value": repr(node["value"].splat)}
@@ -97,6 +126,9 @@ def prepare(body: Block) -> Block:
     prepared = Block(body.parameters, [], [])
     prepared.operands = splice(body, body.parameters, prepared.nodes, _expand)
     replacements: dict[Value, Value] = {}
+    _hoist_invariants(prepared, replacements)
+    substitute(prepared, replacements)
+    replacements.clear()
     _merge_equal(prepared, {}, replacements)
     substitute(prepared, replacements)
     simplify.remove_dead(prepared)
