@@ -55,10 +55,9 @@ def _counts(node: Node, kind: str) -> tuple[int, int]:
     entries = _reals(moved(node))
     if kind == "elementwise":
         return entries, moved(node).size * operations.work_per_entry(node)
-    if kind == "product":
-        return sum(map(_reals, values)), multiplications(node) * (
-            entries // max(node.result.size, 1)
-        ) ** 2
+    if kind == "product":  # An operand that members share is read once for all of them.
+        own = sum(_reals(x) * x.copies for x in values) // max(x.copies for x in values)
+        return own, multiplications(node) * (entries // max(node.result.size, 1)) ** 2
     if kind == "routine":
         factor = _ITERATIVE.get(node["call_target_name"].removeprefix("jaxkernels_"), 0.5)
         largest = max(map(_reals, values))

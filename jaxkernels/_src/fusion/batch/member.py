@@ -6,6 +6,7 @@ and `give_up` leaves the program to XLA.
 """
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Sequence
 
@@ -177,6 +178,11 @@ class _Extraction:
         return blocks
 
     def _copy(self, node: Node, into: list[Node]) -> None:
+        if not node.blocks and not any(result.size for result in node.results):
+            # XLA drops what only empty arrays need, and stock's LAPACK calls rely on that.
+            for result in map(self._define, node.results):
+                into.append(Node("constant", [], [result], {"value": filled(0, result.dtype)}))
+            return
         partial = [result in self._partial for result in node.results]
         if node.op in ("while", "optimization_barrier"):
             terms = [index for index, is_partial in enumerate(partial) if is_partial]
@@ -226,4 +232,8 @@ class _Extraction:
 def extract(region: Region, batch: Sequence[Axis]) -> Member:
     member = _Extraction(region, [axis for axis in batch if axis.extent > 1]).member
     simplify.remove_dead(member.body)
+    users = simplify.users(member.body)
+    needed = [bool(users[parameter]) for parameter in member.body.parameters]
+    member.inputs = list(itertools.compress(member.inputs, needed))
+    member.body.parameters = list(itertools.compress(member.body.parameters, needed))
     return member
