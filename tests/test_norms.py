@@ -110,3 +110,10 @@ def test_norms_of_integers():
     assert linalg.vector_norm(x, ord=np.inf) == 2**24 + 1
     np.testing.assert_allclose(linalg.vector_norm(np.int8([30, 40])), 50)
     np.testing.assert_allclose(linalg.vector_norm(np.int8([3, 4, 5]), ord=3), 6)
+
+
+@pytest.mark.parametrize("p", [None, -2, 1, "fro"])
+def test_cond_of_entries_near_the_largest_float(p):
+    a = np.array([[3.0, 3.0], [-3.0, 2.0]])
+    huge = (1e38 * a).astype("float32")
+    np.testing.assert_allclose(linalg.cond(huge, p), np.linalg.cond(a, p), rtol=1e-5)

@@ -96,6 +96,7 @@ def cond(x: ArrayLike, p: Any = None) -> Array:
     check_matrix("cond", "x", x)
     if 0 in x.shape[-2:]:
         raise ValueError(f"cond: x must not hold empty matrices, got shape {x.shape}")
+    x = scaling.times(x, 1 / scaling.magnitude(x))  # A norm could overflow where no entry does.
     if p in (None, 2, -2):
         s = svdvals(x)
         largest, smallest = s[..., 0], s[..., -1]
