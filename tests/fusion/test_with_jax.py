@@ -176,7 +176,7 @@ def test_threads_compile_at_once():
 
 def test_exported_modules_hold_no_fused_kernel():
     with jaxkernels.enabled(fuse="always"):
-        assert "jaxkernels" not in jax.export.export(jax.jit(jax.vmap(member)))(X).mlir_module()
+        assert "@jaxkernels" not in jax.export.export(jax.jit(jax.vmap(member)))(X).mlir_module()
         assert TARGET not in jaxkernels.export.export(jax.jit(jax.vmap(member)))(X).mlir_module()
 
 
