@@ -3,9 +3,11 @@
 import functools
 
 import jax
+import numpy as np
 from jax.interpreters import mlir
 
-from jaxkernels._src import custom_call, kernel, primitives, registry  # noqa: F401
+from jaxkernels import linalg
+from jaxkernels._src import custom_call, kernel, primitives, registry, routing  # noqa: F401
 
 
 def install():
@@ -16,7 +18,14 @@ def install():
     targets = {row[0]: registry.Target(*row[:-1]) for row in rows}
     registry.LIBRARIES["cuda"] = registry.Library(state, targets)
 
+    # Otherwise a rule for CUDA in a CPU's module counts as offloaded, and lowers to stock.
+    why_no_targets = routing.why_no_targets
+    routing.why_no_targets = lambda ctx, platform: why_no_targets(ctx, "cpu")
+
     emit = custom_call.emit
     custom_call.emit = lambda ctx, target, *rest: emit(ctx, f"emulated_{target}", *rest)
     for primitive, ours in kernel.KERNELS.items():
         mlir.register_lowering(primitive, functools.partial(ours._lower, "cuda"), "cpu")
+
+    lowered = jax.jit(linalg.inv).lower(np.eye(3)).as_text()
+    assert "@emulated_jaxkernels_inv" in lowered, "the tests would not reach the emulator"
