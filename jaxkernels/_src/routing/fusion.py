@@ -1,6 +1,7 @@
 """Whether a fused kernel beats XLA, and how it is shaped.
 
-Times are nanoseconds on one core, fitted to `python -m benchmarks.programs` on a Skylake Xeon.
+Times are estimates in nanoseconds on one core of a Skylake Xeon. `python -m benchmarks.programs`
+checks the choices that they lead to.
 """
 
 import dataclasses
