@@ -8,7 +8,7 @@ from pathlib import Path
 
 import jax
 
-from jaxkernels._src import registry
+from jaxkernels._src.core import registry
 
 # Keeps freed memory in the process. Page faults would otherwise double both sides' CPU times.
 _MALLOC = {"MALLOC_ARENA_MAX": "1", "MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "4000000000"}

@@ -15,9 +15,9 @@ import numpy as np
 
 import jaxkernels
 from benchmarks import machine
-from jaxkernels._src import registry
-from jaxkernels._src.bundle import write_bundle
-from jaxkernels._src.signature import Field, Signature
+from jaxkernels._src.core import registry
+from jaxkernels._src.core.signature import Field, Signature
+from jaxkernels._src.export.bundle import write_bundle
 
 LIMIT = 1.2
 _TRUE_FLAGS = ("left", "lower", "symmetrize")

@@ -10,9 +10,9 @@ import jaxlib
 import numpy as np
 
 import jaxkernels
-from jaxkernels._src import registry
-from jaxkernels._src.bundle import write_bundle
-from jaxkernels._src.drafts import write_file
+from jaxkernels._src.core import registry
+from jaxkernels._src.core.drafts import write_file
+from jaxkernels._src.export.bundle import write_bundle
 
 
 def _cuda_devices() -> str:

@@ -3,6 +3,7 @@
 # ruff: noqa: F401
 import jax.numpy.fft as _twin
 
+from jaxkernels._src.core.twins import complete as _complete
 from jaxkernels._src.numpy.fft import (
     fft,
     fft2,
@@ -19,6 +20,5 @@ from jaxkernels._src.numpy.fft import (
     rfft2,
     rfftn,
 )
-from jaxkernels._src.twins import complete as _complete
 
 __all__ = _complete(globals(), _twin)

@@ -2,6 +2,7 @@
 
 import jax.numpy.linalg as _twin
 
+from jaxkernels._src.core.twins import complete as _complete
 from jaxkernels._src.numpy.decompositions import eigh, eigh_ex, eigvalsh, qr, svd, svd_ex, svdvals
 from jaxkernels._src.numpy.factorizations import (
     cholesky,
@@ -19,6 +20,5 @@ from jaxkernels._src.numpy.factorizations import (
 from jaxkernels._src.numpy.least_squares import lstsq, matrix_rank, pinv
 from jaxkernels._src.numpy.norms import cond, matrix_norm, norm, vector_norm
 from jaxkernels._src.numpy.schur import eig, eig_ex, eigvals
-from jaxkernels._src.twins import complete as _complete
 
 __all__ = _complete(globals(), _twin)

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from jaxkernels._src import registry
+from jaxkernels._src.core import registry
 from support.process import ROOT, run_python
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -9,7 +9,9 @@ from jax._src.interpreters import mlir
 from jax.experimental import compute_on
 
 import jaxkernels
-from jaxkernels._src import jax_compat, overrides, routing, stock
+from jaxkernels._src import overrides, routing
+from jaxkernels._src.core import jax_compat
+from jaxkernels._src.factory import stock
 from support import on_gpu
 from support.process import run_python
 

@@ -7,8 +7,10 @@ from jax.interpreters import mlir
 from jax.sharding import AbstractMesh, AxisType, NamedSharding, PartitionSpec
 
 import jaxkernels
-from jaxkernels._src import lowered_calls, registry, routing
-from jaxkernels._src.problem import Problem
+from jaxkernels._src import routing
+from jaxkernels._src.core import registry
+from jaxkernels._src.core.problem import Problem
+from jaxkernels._src.explain import lowered_calls
 from support.contract import mesh_of, shard
 
 A = jax.ShapeDtypeStruct((10, 3, 3), np.float32)

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from jaxkernels._src import registry
+from jaxkernels._src.core import registry
 from support import on_gpu
 from support.process import run_python
 

@@ -1,5 +1,6 @@
 """The table of targets, and handlers faced with hand-made calls."""
 
+import pickle
 import re
 
 import jax
@@ -7,7 +8,7 @@ import numpy as np
 import pytest
 
 import jaxkernels
-from jaxkernels._src import ffi_version, jax_compat, registry
+from jaxkernels._src.core import ffi_version, jax_compat, registry
 from support import on_gpu
 from support.process import ROOT, run_python
 
@@ -162,3 +163,9 @@ def test_handlers_reject_bad_calls(target, operands, results, attributes, messag
     with pytest.raises(Exception, match=f"jaxkernels_{target}: .*{message}"):
         jax.block_until_ready(call(*operands, **attributes))
     assert jaxkernels.linalg.det(2 * np.eye(2)) == 4
+
+
+def test_a_target_pickled_by_the_first_release_loads():
+    saved = b"cjaxkernels._src.registry\nTarget\n(Vname\nVHost\n)V(n)->(n)\nV\ntR."
+    assert pickle.loads(saved) == ("name", "Host", (), "(n)->(n)", "")
+    assert type(pickle.loads(saved)) is type(jaxkernels.targets()[0])

@@ -2,6 +2,7 @@
 
 import jax.lax.linalg as _twin
 
+from jaxkernels._src.core.twins import complete as _complete
 from jaxkernels._src.lax.decompositions import eigh, householder_product, ormqr, qr, svd
 from jaxkernels._src.lax.factorizations import (
     cholesky,
@@ -10,6 +11,5 @@ from jaxkernels._src.lax.factorizations import (
     triangular_solve,
 )
 from jaxkernels._src.lax.schur import eig, hessenberg, schur
-from jaxkernels._src.twins import complete as _complete
 
 __all__ = _complete(globals(), _twin)

@@ -2,6 +2,7 @@
 
 import jax.scipy.linalg as _twin
 
+from jaxkernels._src.core.twins import complete as _complete
 from jaxkernels._src.scipy.decompositions import eigh, qr, qr_multiply, svd
 from jaxkernels._src.scipy.factorizations import (
     cho_factor,
@@ -25,6 +26,5 @@ from jaxkernels._src.scipy.matrix_functions import (
     sqrtm,
 )
 from jaxkernels._src.scipy.schur import hessenberg, rsf2csf, schur
-from jaxkernels._src.twins import complete as _complete
 
 __all__ = _complete(globals(), _twin)

@@ -19,7 +19,7 @@ from decomposition_support import (
 
 import jaxkernels
 from jaxkernels import linalg
-from jaxkernels._src.fallbacks.checked_qr import checked_geqrf
+from jaxkernels._src.primitives.fallbacks.checked_qr import checked_geqrf
 from jaxkernels.lax import linalg as lax_linalg
 from jaxkernels.scipy import linalg as scipy_linalg
 from support import (

@@ -10,7 +10,7 @@ import pytest
 from runner.runner_support import load_results, needs_plugin, run, save_inputs, write
 
 from jaxkernels import export
-from jaxkernels._src import registry
+from jaxkernels._src.core import registry
 from support import to_numpy
 
 HERE = Path(__file__).parent

@@ -19,13 +19,14 @@ import numpy as np
 
 import jaxkernels
 from jaxkernels._src import routing
-from jaxkernels._src.matrices import adjoint, matmul
+from jaxkernels._src.core.matrices import adjoint
+from jaxkernels._src.core.registry import PLATFORMS
 from jaxkernels._src.primitives.cholesky import POTRF, POTRS
 from jaxkernels._src.primitives.determinant import DET, SLOGDET
 from jaxkernels._src.primitives.eigh import SYEVD
 from jaxkernels._src.primitives.exponential import EXPM, EXPM_FRECHET
 from jaxkernels._src.primitives.lu import GETRF, getrs, permutation
-from jaxkernels._src.primitives.product import product
+from jaxkernels._src.primitives.product import matmul, product
 from jaxkernels._src.primitives.qr import GEQRF, QR
 from jaxkernels._src.primitives.reflectors import ORGQR, ORMQR
 from jaxkernels._src.primitives.schur import GEES, GEHRD, geev
@@ -33,7 +34,6 @@ from jaxkernels._src.primitives.solve import GESV, INV
 from jaxkernels._src.primitives.svd import GESDD
 from jaxkernels._src.primitives.triangular import trsm
 from jaxkernels._src.primitives.triangular_functions import TRLOG, TRSQRT, TRSYL
-from jaxkernels._src.registry import PLATFORMS
 from support import seeded
 
 FOLDER = Path(__file__).parent / "saved"

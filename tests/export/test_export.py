@@ -16,7 +16,7 @@ from jax.sharding import AxisType, NamedSharding, PartitionSpec
 
 import jaxkernels
 from jaxkernels import export, linalg
-from jaxkernels._src import registry
+from jaxkernels._src.core import registry
 from jaxkernels._src.export import formats
 from support import normal, positive_definite, seeded
 from support.process import run_python

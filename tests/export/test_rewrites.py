@@ -9,8 +9,8 @@ from export_support import HERE, assert_same, in_jax, needs_cuda_library
 from scipy.linalg import lapack
 
 from jaxkernels import export
-from jaxkernels._src import workspace
-from jaxkernels._src.problem import Problem
+from jaxkernels._src.core.problem import Problem
+from jaxkernels._src.routing import workspace
 from support import normal, positive_definite, seeded
 
 SIZE = np.int32(0)  # Sizes come from the buffers, so this wrong one must do no harm.

@@ -7,7 +7,7 @@ from export_support import arrays, assert_same, in_jax, needs_flatbuffers
 from make_fixtures import CUBIN_CAPABILITY, EXPORTED, FOLDER, FUSED_ARCHITECTURE, path_of
 
 import jaxkernels
-from jaxkernels._src import registry
+from jaxkernels._src.core import registry
 from jaxkernels._src.fusion.cpu import encoding
 from support import assert_trees_close, on_gpu
 

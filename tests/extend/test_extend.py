@@ -11,7 +11,7 @@ import pytest
 from jax.sharding import AxisType, PartitionSpec
 
 import jaxkernels
-from jaxkernels._src import registry
+from jaxkernels._src.core import registry
 from jaxkernels.extend import kernel, load_library
 from support import assert_trees_close, seeded
 from support.contract import gradient, mesh_of, run_without_collectives, shard

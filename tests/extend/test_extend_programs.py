@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import jaxkernels
-from jaxkernels._src import registry
+from jaxkernels._src.core import registry
 from support import on_gpu
 from support.process import ROOT, run_python
 

@@ -15,7 +15,7 @@ from jax.sharding import AxisType, NamedSharding, PartitionSpec
 from triton_samples import SCALE_TTIR, launches, make
 
 import jaxkernels
-from jaxkernels._src import registry
+from jaxkernels._src.core import registry
 from support import assert_trees_close, normal, on_gpu, seeded
 
 pytestmark = pytest.mark.skipif(not on_gpu(), reason="needs a GPU")

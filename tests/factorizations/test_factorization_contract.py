@@ -6,7 +6,7 @@ from jax.sharding import AxisType
 
 import jaxkernels
 from jaxkernels import linalg
-from jaxkernels._src import custom_call
+from jaxkernels._src.factory import custom_call
 from support import assert_trees_close, normal, positive_definite, seeded, well_conditioned
 from support.contract import (
     COLLECTIVES,

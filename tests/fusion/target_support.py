@@ -9,7 +9,7 @@ import jax
 import numpy as np
 import pytest
 
-from jaxkernels._src import registry
+from jaxkernels._src.core import registry
 from jaxkernels._src.fusion.cpu import encoding, isas
 from jaxkernels._src.fusion.cpu.program import VOTES_YES, Frame, Program, states_bytes
 from jaxkernels._src.fusion.lanes import ir

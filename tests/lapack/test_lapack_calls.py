@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from jaxkernels import lax, linalg
-from jaxkernels._src import registry
+from jaxkernels._src.core import registry
 from support import EMULATING, assert_solves, normal, on_gpu, seeded, well_conditioned
 from support.process import run_python
 

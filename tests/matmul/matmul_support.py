@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import jaxkernels
-from jaxkernels._src import registry
+from jaxkernels._src.core import registry
 from support import on_gpu, to_numpy, wide
 
 TARGET = "jaxkernels_fused_matmul"

@@ -12,7 +12,7 @@ from matmul_support import TARGET, needs_target
 
 import jaxkernels
 from jaxkernels import matmul
-from jaxkernels._src import registry
+from jaxkernels._src.core import registry
 from jaxkernels._src.primitives.fused_product import ENTRY
 
 LARGE = (256, 256)

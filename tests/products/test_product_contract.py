@@ -9,7 +9,7 @@ import pytest
 from jax.sharding import AxisType
 
 import jaxkernels
-from jaxkernels._src import matrices
+from jaxkernels._src.core import matrices
 from jaxkernels._src.primitives.product import flags_of, product
 from support import assert_trees_close, normal, seeded
 from support.contract import COLLECTIVES, Case, Contract, gradient, mesh_of, reference, shard

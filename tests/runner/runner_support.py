@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from jaxkernels._src import bundle, registry
+from jaxkernels._src.core import registry
+from jaxkernels._src.export import bundle
 from support import on_gpu
 
 HERE = Path(__file__).parent

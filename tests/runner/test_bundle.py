@@ -21,7 +21,8 @@ from runner_support import (
 import jaxkernels
 from benchmarks import runner as benchmark
 from jaxkernels import __main__ as command_line
-from jaxkernels._src import bundle, registry
+from jaxkernels._src.core import registry
+from jaxkernels._src.export import bundle
 
 
 @pytest.fixture

@@ -19,7 +19,7 @@ from runner_support import (
 )
 
 import jaxkernels
-from jaxkernels._src import registry
+from jaxkernels._src.core import registry
 
 pytestmark = needs_plugin
 

@@ -23,7 +23,7 @@ from runner_support import (
     write,
 )
 
-from jaxkernels._src import registry
+from jaxkernels._src.core import registry
 from support.process import ROOT, run_python
 
 pytestmark = needs_plugin

@@ -7,7 +7,9 @@ import numpy as np
 from jax.interpreters import mlir
 
 from jaxkernels import linalg
-from jaxkernels._src import custom_call, kernel, primitives, registry, routing  # noqa: F401
+from jaxkernels._src import primitives, routing  # noqa: F401
+from jaxkernels._src.core import registry
+from jaxkernels._src.factory import custom_call, kernel
 
 
 def install():

@@ -14,11 +14,12 @@ import numpy as np
 from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
 
-from jaxkernels._src.matrices import adjoint, diagonal_offsets, hermitian_part, keep, matmul
+from jaxkernels._src.core.matrices import adjoint, diagonal_offsets, hermitian_part, keep
 from jaxkernels._src.primitives.eigh import SYEVD
-from jaxkernels._src.tangents import divided_differences
-from jaxkernels._src.tangents.divided_differences import Samples
-from jaxkernels._src.tangents.linear_maps import varying_alike
+from jaxkernels._src.primitives.product import matmul
+from jaxkernels._src.primitives.tangents import divided_differences
+from jaxkernels._src.primitives.tangents.divided_differences import Samples
+from jaxkernels._src.primitives.tangents.linear_maps import varying_alike
 
 
 def _into_basis(v: Array, x: Array) -> Array:

@@ -6,10 +6,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxkernels._src.matrices import adjoint, diagonal_offsets, hermitian_part, keep, matmul
+from jaxkernels._src.core.matrices import adjoint, diagonal_offsets, hermitian_part, keep
+from jaxkernels._src.core.scaling import over
+from jaxkernels._src.primitives.product import matmul
 from jaxkernels._src.primitives.svd import GESDD
-from jaxkernels._src.scaling import over
-from jaxkernels._src.tangents.linear_maps import solve_self_adjoint
+from jaxkernels._src.primitives.tangents.linear_maps import solve_self_adjoint
 
 
 @jax.custom_jvp

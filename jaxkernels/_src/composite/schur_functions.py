@@ -12,14 +12,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxkernels._src import matrices
-from jaxkernels._src.matrices import adjoint, keep, matmul, nan_unless
+from jaxkernels._src.core import matrices
+from jaxkernels._src.core.matrices import adjoint, keep, nan_unless
+from jaxkernels._src.core.scaling import magnitude, over, times
 from jaxkernels._src.primitives.exponential import EXPM_FRECHET, block_triangular, corner_of
+from jaxkernels._src.primitives.product import matmul
 from jaxkernels._src.primitives.schur import GEES
 from jaxkernels._src.primitives.solve import INV
+from jaxkernels._src.primitives.tangents.linear_maps import varying_alike
 from jaxkernels._src.primitives.triangular_functions import TRLOG, TRSQRT, TRSYL
-from jaxkernels._src.scaling import magnitude, over, times
-from jaxkernels._src.tangents.linear_maps import varying_alike
 
 
 class Schur(NamedTuple):

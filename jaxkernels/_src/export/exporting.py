@@ -7,7 +7,8 @@ from typing import Any
 import jax
 from jax.export import DisabledSafetyCheck, Exported
 
-from jaxkernels._src import jax_compat, overrides, registry, routing
+from jaxkernels._src import overrides, routing
+from jaxkernels._src.core import jax_compat, registry
 
 
 def export(

@@ -8,8 +8,7 @@ from jax.extend.mlir import hlo_to_stablehlo, serialize_portable_artifact
 from jax.interpreters.mlir import ir
 from jaxlib.mlir.dialects import stablehlo
 
-from jaxkernels._src import jax_compat
-from jaxkernels._src.export import modules
+from jaxkernels._src.core import jax_compat, modules
 from jaxkernels._src.export.flatbuffer import Table
 from jaxkernels._src.export.program import Program, parse
 

@@ -6,8 +6,8 @@ Each returns its results under the names that table.py gives them. One that it l
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxkernels._src import matrices
-from jaxkernels._src.matrices import diagonal, diagonal_offsets
+from jaxkernels._src.core import matrices
+from jaxkernels._src.core.matrices import diagonal, diagonal_offsets
 from jaxkernels._src.primitives import triangular
 from jaxkernels._src.primitives.cholesky import POTRF
 from jaxkernels._src.primitives.eigh import SYEVD

@@ -14,8 +14,8 @@ from jax.sharding import PartitionSpec
 from jax.typing import ArrayLike
 from jaxlib.mlir.dialects import func
 
-from jaxkernels._src import jax_compat, registry
-from jaxkernels._src.export import formats, modules, runnable
+from jaxkernels._src.core import jax_compat, modules, registry
+from jaxkernels._src.export import formats, runnable
 from jaxkernels._src.export.program import parse, stored_as
 
 

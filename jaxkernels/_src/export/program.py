@@ -9,8 +9,7 @@ from jax.export import Exported
 from jax.extend.mlir import deserialize_portable_artifact
 from jax.interpreters.mlir import ir
 
-from jaxkernels._src import registry
-from jaxkernels._src.export import modules
+from jaxkernels._src.core import modules, registry
 
 
 @dataclasses.dataclass(frozen=True)

@@ -14,7 +14,7 @@ from jax.interpreters.mlir import ir
 from jaxlib.mlir.dialects import func
 
 from jaxkernels._src import overrides
-from jaxkernels._src.export import modules
+from jaxkernels._src.core import modules
 from jaxkernels._src.export.exporting import export
 from jaxkernels._src.export.program import parse
 from jaxkernels._src.export.table import FORMS, SETTINGS, Form

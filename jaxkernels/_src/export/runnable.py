@@ -9,8 +9,7 @@ from jax.interpreters import mlir
 from jax.interpreters.mlir import ir
 from jaxlib.mlir.dialects import stablehlo
 
-from jaxkernels._src import registry
-from jaxkernels._src.export import modules
+from jaxkernels._src.core import modules, registry
 
 # The newest that xla-cpu-pjrt 0.0.1 reads. JAX's CUDA plugins are all newer.
 STABLEHLO_VERSION = "1.13.3"

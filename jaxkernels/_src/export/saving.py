@@ -8,9 +8,9 @@ from typing import Any
 
 from jax.export import Exported
 
-from jaxkernels._src import registry
-from jaxkernels._src.drafts import write_file
-from jaxkernels._src.export import formats, modules, rewriting, runnable
+from jaxkernels._src.core import modules, registry
+from jaxkernels._src.core.drafts import write_file
+from jaxkernels._src.export import formats, rewriting, runnable
 from jaxkernels._src.export.program import Program
 from jaxkernels._src.export.specialize import drop_placement, specialize
 

@@ -13,7 +13,7 @@ from jax.interpreters import mlir
 from jax.interpreters.mlir import ir
 from jaxlib.mlir.dialects import func, stablehlo
 
-from jaxkernels._src.export import modules
+from jaxkernels._src.core import modules
 from jaxkernels._src.export.program import Program, stored_as
 
 # They say where a value lives, and on one device return their operand.

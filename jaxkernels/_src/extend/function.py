@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxkernels._src import jax_compat
+from jaxkernels._src.core import jax_compat
 from jaxkernels._src.extend.user_kernel import Settings, UserKernel, as_sequence, over_members
 
 Rule = Callable[..., Any]

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from jaxlib import xla_client
 
-from jaxkernels._src import ffi_version, registry
-from jaxkernels._src.registry import PLATFORMS, Target
-from jaxkernels._src.signature import Signature, is_dtype_name, parse_attributes
+from jaxkernels._src.core import ffi_version, registry
+from jaxkernels._src.core.registry import PLATFORMS, Target
+from jaxkernels._src.core.signature import Signature, is_dtype_name, parse_attributes
 
 
 class _Origin(NamedTuple):

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from jaxkernels._src import registry
+from jaxkernels._src.core import registry
+from jaxkernels._src.core.problem import Problem
+from jaxkernels._src.core.signature import Signature
 from jaxkernels._src.extend.function import Function, Rule
 from jaxkernels._src.extend.user_kernel import Settings, Sizes, UserKernel
-from jaxkernels._src.problem import Problem
-from jaxkernels._src.signature import Signature
 
 # By NumPy's letter for the kind of an attribute's type.
 _ACCEPTED: dict[str, Any] = {

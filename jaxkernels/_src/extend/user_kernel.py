@@ -8,10 +8,10 @@ import jax.numpy as jnp
 from jax import Array
 from jax.interpreters import mlir
 
-from jaxkernels._src import custom_call
-from jaxkernels._src.kernel import Kernel
-from jaxkernels._src.problem import Dim, Problem, is_one
-from jaxkernels._src.signature import Signature
+from jaxkernels._src.core.problem import Dim, Problem, is_one
+from jaxkernels._src.core.signature import Signature
+from jaxkernels._src.factory import custom_call
+from jaxkernels._src.factory.kernel import Kernel
 
 Sizes = Callable[[Mapping[str, Any]], Mapping[str, Dim]]
 

@@ -9,12 +9,18 @@ from jax import Array
 from jax.lax.linalg import EighImplementation, SvdAlgorithm
 from jax.typing import ArrayLike
 
-from jaxkernels._src.arguments import check_batches, check_matrix, check_square, inexact, symmetric
+from jaxkernels._src.core.arguments import (
+    check_batches,
+    check_matrix,
+    check_square,
+    inexact,
+    symmetric,
+)
+from jaxkernels._src.core.problem import Dim
 from jaxkernels._src.primitives.eigh import SYEVD, stock_syevd
 from jaxkernels._src.primitives.qr import QR
 from jaxkernels._src.primitives.reflectors import ORGQR, ORMQR
 from jaxkernels._src.primitives.svd import GESDD, form_of, stock_gesdd
-from jaxkernels._src.problem import Dim
 
 Subset = tuple[int, int] | None
 

@@ -7,7 +7,13 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxkernels._src.arguments import check_batches, check_matrix, check_square, inexact, symmetric
+from jaxkernels._src.core.arguments import (
+    check_batches,
+    check_matrix,
+    check_square,
+    inexact,
+    symmetric,
+)
 from jaxkernels._src.primitives.cholesky import POTRF
 from jaxkernels._src.primitives.lu import GETRF, permutation
 from jaxkernels._src.primitives.triangular import trsm

@@ -10,7 +10,7 @@ from jax import Array
 from jax.lax.linalg import EigImplementation
 from jax.typing import ArrayLike
 
-from jaxkernels._src.arguments import check_square, inexact
+from jaxkernels._src.core.arguments import check_square, inexact
 from jaxkernels._src.primitives.schur import GEES, GEHRD, chosen, geev, stock_geev
 
 

@@ -9,12 +9,12 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike, DTypeLike
 
-from jaxkernels._src import arguments
-from jaxkernels._src.matmul import arithmetic
-from jaxkernels._src.matmul.arithmetic import Compute, kind, widened
-from jaxkernels._src.matmul.epilogue import Activation, Epilogue, is_constant
+from jaxkernels._src.core import arguments
+from jaxkernels._src.core.problem import is_one
+from jaxkernels._src.primitives import arithmetic
+from jaxkernels._src.primitives.arithmetic import Compute, kind, widened
+from jaxkernels._src.primitives.epilogue import Activation, Epilogue, is_constant
 from jaxkernels._src.primitives.fused_product import Form, fused_product
-from jaxkernels._src.problem import is_one
 
 _ACTIVATIONS = {None: Activation.NONE, "relu": Activation.RELU, "gelu": Activation.GELU}
 _KINDS = ("integer", "real", "complex")

@@ -8,12 +8,13 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxkernels._src import jax_compat
-from jaxkernels._src.arguments import check_matrix, check_square, promote
+from jaxkernels._src.core import jax_compat
+from jaxkernels._src.core.arguments import check_matrix, check_square, promote
+from jaxkernels._src.core.matrices import adjoint
 from jaxkernels._src.lax.decompositions import Subset, subset_slice
-from jaxkernels._src.matrices import adjoint, take_rows
 from jaxkernels._src.primitives.eigh import SYEVD
 from jaxkernels._src.primitives.qr import GEQRF, QR
+from jaxkernels._src.primitives.rows import take_rows
 from jaxkernels._src.primitives.svd import GESDD, Form, form_of
 
 EighResult: Any = jax_compat.result_type("EighResult")

@@ -10,9 +10,9 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxkernels._src import jax_compat
-from jaxkernels._src.arguments import check_square, promote, right_hand_sides
-from jaxkernels._src.matrices import adjoint
+from jaxkernels._src.core import jax_compat
+from jaxkernels._src.core.arguments import check_square, promote, right_hand_sides
+from jaxkernels._src.core.matrices import adjoint
 from jaxkernels._src.primitives.cholesky import POTRF
 from jaxkernels._src.primitives.determinant import DET, SLOGDET
 from jaxkernels._src.primitives.solve import GESV, INV

@@ -13,9 +13,9 @@ from jax import Array, lax
 from jax.sharding import PartitionSpec
 from jax.typing import ArrayLike
 
-from jaxkernels._src.arguments import promote
+from jaxkernels._src.core.arguments import promote
+from jaxkernels._src.core.problem import is_static
 from jaxkernels._src.primitives.fft import FFT, IRFFT, MOST_AXES, RFFT, Transform
-from jaxkernels._src.problem import is_static
 
 Shape = Sequence[int]
 

@@ -7,10 +7,11 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxkernels._src import matrices, scaling
-from jaxkernels._src.arguments import check_batches, check_matrix, check_square, promote
-from jaxkernels._src.composite.pseudoinverse import least_squares, pseudoinverse, truncate
+from jaxkernels._src.core import matrices, scaling
+from jaxkernels._src.core.arguments import check_batches, check_matrix, check_square, promote
 from jaxkernels._src.numpy.decompositions import decompose
+from jaxkernels._src.primitives.product import matmul
+from jaxkernels._src.primitives.pseudoinverse import least_squares, pseudoinverse, truncate
 
 
 def _noise(a: Array, s: Array) -> Array:
@@ -107,7 +108,7 @@ def _lstsq(a: ArrayLike, b: ArrayLike, rcond: ArrayLike | None) -> tuple[Array, 
     rcond = jnp.where(rcond < 0, jnp.finfo(s.dtype).eps, rcond)
     inverted = (s > 0) & (s >= rcond * _largest(s))
     x = least_squares(unit_a, truncate(u, s, vh, inverted), columns, 1 / size)
-    misfit = columns - matrices.matmul(a, x)
+    misfit = columns - matmul(a, x)
     residuals = (misfit * misfit.conj()).real.sum(0)
     x = x[:, 0] if b.ndim == 1 else x
     s = s * size[0]

@@ -10,9 +10,9 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from jaxkernels._src import scaling
-from jaxkernels._src.arguments import as_array, check_matrix, check_square, promote
-from jaxkernels._src.matrices import zero_or
+from jaxkernels._src.core import scaling
+from jaxkernels._src.core.arguments import as_array, check_matrix, check_square, promote
+from jaxkernels._src.core.matrices import zero_or
 from jaxkernels._src.numpy.decompositions import svdvals
 from jaxkernels._src.numpy.factorizations import inv
 from jaxkernels._src.primitives.euclidean import euclidean_norm

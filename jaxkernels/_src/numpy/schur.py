@@ -6,8 +6,8 @@ import jax
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxkernels._src import jax_compat
-from jaxkernels._src.arguments import check_square, promote
+from jaxkernels._src.core import jax_compat
+from jaxkernels._src.core.arguments import check_square, promote
 from jaxkernels._src.primitives.schur import geev
 
 EigResult: Any = jax_compat.result_type("EigResult")

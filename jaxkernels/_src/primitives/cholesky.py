@@ -5,11 +5,14 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxkernels._src import derivatives, matrices, stock, workspace
-from jaxkernels._src.derivatives import minus
-from jaxkernels._src.kernel import Kernel
-from jaxkernels._src.matrices import adjoint, matmul
+from jaxkernels._src.core import matrices
+from jaxkernels._src.core.matrices import adjoint
+from jaxkernels._src.factory import derivatives, stock
+from jaxkernels._src.factory.derivatives import minus
+from jaxkernels._src.factory.kernel import Kernel
+from jaxkernels._src.primitives.product import matmul
 from jaxkernels._src.primitives.triangular import trsm
+from jaxkernels._src.routing import workspace
 
 
 def _stock_factor(hermitian: Array) -> tuple[Array, Array]:

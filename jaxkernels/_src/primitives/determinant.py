@@ -6,13 +6,16 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxkernels._src import derivatives, matrices, workspace
-from jaxkernels._src.kernel import Kernel
-from jaxkernels._src.matrices import indices, keep, matmul
+from jaxkernels._src.core import matrices
+from jaxkernels._src.core.matrices import indices, keep
+from jaxkernels._src.core.problem import is_static
+from jaxkernels._src.factory import derivatives
+from jaxkernels._src.factory.kernel import Kernel
 from jaxkernels._src.primitives.lu import GETRF, getrs
+from jaxkernels._src.primitives.product import matmul
 from jaxkernels._src.primitives.solve import INV
 from jaxkernels._src.primitives.triangular import trsm
-from jaxkernels._src.problem import is_static
+from jaxkernels._src.routing import workspace
 
 
 def _parity(pivots: Array, dtype: Any) -> Array:

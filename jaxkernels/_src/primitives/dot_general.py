@@ -10,9 +10,9 @@ import jax
 from jax import Array, lax
 from jax.sharding import PartitionSpec
 
-from jaxkernels._src import stock
+from jaxkernels._src.core.problem import Dim, Problem, is_static
+from jaxkernels._src.factory import stock
 from jaxkernels._src.primitives.product import MATMUL, flags_of
-from jaxkernels._src.problem import Dim, Problem, is_static
 from jaxkernels._src.routing.products import why_dot_general_stays
 
 

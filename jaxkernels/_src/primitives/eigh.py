@@ -5,18 +5,22 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxkernels._src import derivatives, matrices, stock, workspace
-from jaxkernels._src.fallbacks.guards import guarded
-from jaxkernels._src.kernel import Kernel
-from jaxkernels._src.matrices import adjoint, matmul
-from jaxkernels._src.scaling import magnitude, over, times
-from jaxkernels._src.tangents.linear_maps import solve_self_adjoint
-from jaxkernels._src.tangents.nonsmooth import (
+from jaxkernels._src.core import matrices
+from jaxkernels._src.core.matrices import adjoint
+from jaxkernels._src.core.scaling import magnitude, over, times
+from jaxkernels._src.factory import derivatives, stock
+from jaxkernels._src.factory.kernel import Kernel
+from jaxkernels._src.primitives.fallbacks.guards import guarded
+from jaxkernels._src.primitives.product import matmul
+from jaxkernels._src.primitives.rows import take_rows
+from jaxkernels._src.primitives.tangents.linear_maps import solve_self_adjoint
+from jaxkernels._src.primitives.tangents.nonsmooth import (
     first_order_unless,
     frozen_unless,
     gaps,
     infinite_unless,
 )
+from jaxkernels._src.routing import workspace
 
 
 def stock_syevd(
@@ -25,7 +29,7 @@ def stock_syevd(
     def decompose(hermitian: Array) -> list[Array]:
         v, w = lax.linalg.eigh(hermitian, symmetrize_input=False, implementation=implementation)
         order = jnp.argsort(w)  # On a GPU they can come out of order.
-        return [jnp.sort(w), matrices.take_rows(v.mT, order).mT if vectors else v[..., :0]]
+        return [jnp.sort(w), take_rows(v.mT, order).mT if vectors else v[..., :0]]
 
     return guarded(decompose, matrices.hermitian_input(a, lower, symmetrize))
 

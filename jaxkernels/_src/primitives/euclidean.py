@@ -14,9 +14,10 @@ from jax import Array, lax
 from jax.interpreters import ad, batching, mlir
 from jax.sharding import PartitionSpec
 
-from jaxkernels._src import jax_compat, routing
-from jaxkernels._src.problem import is_static
-from jaxkernels._src.scaling import magnitude, over_huge, power_of_two_below, times
+from jaxkernels._src import routing
+from jaxkernels._src.core import jax_compat
+from jaxkernels._src.core.problem import is_static
+from jaxkernels._src.core.scaling import magnitude, over_huge, power_of_two_below, times
 
 Axes = tuple[int, ...]
 

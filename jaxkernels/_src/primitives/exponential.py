@@ -7,11 +7,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxkernels._src import derivatives, matrices, workspace
-from jaxkernels._src.kernel import Kernel
-from jaxkernels._src.matrices import diagonal_offsets, keep, matmul
-from jaxkernels._src.problem import Problem
-from jaxkernels._src.scaling import magnitude, over, times
+from jaxkernels._src.core import matrices
+from jaxkernels._src.core.matrices import diagonal_offsets, keep
+from jaxkernels._src.core.problem import Problem
+from jaxkernels._src.core.scaling import magnitude, over, times
+from jaxkernels._src.factory import derivatives
+from jaxkernels._src.factory.kernel import Kernel
+from jaxkernels._src.primitives.product import matmul
+from jaxkernels._src.routing import workspace
 
 # Without a kernel, every member pays for this many squarings: a loop that ended early would have
 # to ask the whole batch, on every device. A member that needs more is filled with NaN.

@@ -10,11 +10,11 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.lax import FftType
 
-from jaxkernels._src import derivatives, stock
-from jaxkernels._src.fallbacks import stock_fft
-from jaxkernels._src.kernel import Kernel
-from jaxkernels._src.matrices import indices
-from jaxkernels._src.problem import is_static
+from jaxkernels._src.core.matrices import indices
+from jaxkernels._src.core.problem import is_static
+from jaxkernels._src.factory import derivatives, stock
+from jaxkernels._src.factory.kernel import Kernel
+from jaxkernels._src.primitives.fallbacks import stock_fft
 
 MOST_AXES = 3
 

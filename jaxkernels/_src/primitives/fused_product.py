@@ -10,15 +10,22 @@ import numpy as np
 from jax import Array, lax
 from jax.interpreters import mlir
 
-from jaxkernels._src import custom_call, jax_compat, registry
-from jaxkernels._src.kernel import Kernel
-from jaxkernels._src.matmul.arithmetic import Compute, kind, widened
-from jaxkernels._src.matmul.epilogue import NO_EPILOGUE, Activation, Epilogue, Scale, is_constant
-from jaxkernels._src.matrices import apply_op
+from jaxkernels._src.core import jax_compat, registry
+from jaxkernels._src.core.matrices import apply_op
+from jaxkernels._src.core.problem import Dim
+from jaxkernels._src.core.signature import Signature
+from jaxkernels._src.factory import custom_call
+from jaxkernels._src.factory.kernel import Kernel
 from jaxkernels._src.primitives import product as small
-from jaxkernels._src.problem import Dim
+from jaxkernels._src.primitives.arithmetic import Compute, kind, widened
+from jaxkernels._src.primitives.epilogue import (
+    NO_EPILOGUE,
+    Activation,
+    Epilogue,
+    Scale,
+    is_constant,
+)
 from jaxkernels._src.routing import cublaslt
-from jaxkernels._src.signature import Signature
 
 # The registry has this target only where CUDA and cuBLASLt were built, but the primitive is needed
 # everywhere.

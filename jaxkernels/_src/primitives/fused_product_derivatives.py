@@ -8,9 +8,9 @@ import jax
 from jax import Array
 from jax.interpreters import ad
 
-from jaxkernels._src import derivatives
-from jaxkernels._src.matmul.arithmetic import Compute, widened
-from jaxkernels._src.matmul.epilogue import Activation, Epilogue, add, scaled
+from jaxkernels._src.factory import derivatives
+from jaxkernels._src.primitives.arithmetic import Compute, widened
+from jaxkernels._src.primitives.epilogue import Activation, Epilogue, add, scaled
 from jaxkernels._src.primitives.fused_product import (
     FUSED_MATMUL,
     Form,

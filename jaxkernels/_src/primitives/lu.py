@@ -6,12 +6,16 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxkernels._src import derivatives, matrices, scaling, stock, workspace
-from jaxkernels._src.derivatives import minus
-from jaxkernels._src.kernel import Kernel
-from jaxkernels._src.matrices import apply_op, matmul, take_rows, tril, triu, unit_lower
+from jaxkernels._src.core import matrices, scaling
+from jaxkernels._src.core.matrices import apply_op, tril, triu, unit_lower
+from jaxkernels._src.core.problem import Dim
+from jaxkernels._src.factory import derivatives, stock
+from jaxkernels._src.factory.derivatives import minus
+from jaxkernels._src.factory.kernel import Kernel
+from jaxkernels._src.primitives.product import matmul
+from jaxkernels._src.primitives.rows import take_rows
 from jaxkernels._src.primitives.triangular import trsm
-from jaxkernels._src.problem import Dim
+from jaxkernels._src.routing import workspace
 
 
 def _guarded_stock_lu(a: Array) -> tuple[Array, Array]:

@@ -12,9 +12,10 @@ from jax.interpreters import ad
 from jax.interpreters.mlir import ir
 from jax.sharding import PartitionSpec
 
-from jaxkernels._src import derivatives, jax_compat, registry
-from jaxkernels._src.kernel import Kernel
-from jaxkernels._src.problem import Dim, Problem, is_one
+from jaxkernels._src.core import jax_compat, registry
+from jaxkernels._src.core.problem import Dim, Problem, is_one
+from jaxkernels._src.factory import derivatives
+from jaxkernels._src.factory.kernel import Kernel
 
 
 def _stock_matmul(
@@ -124,6 +125,13 @@ def accepts(a: Any, b: Any) -> bool:
         and all(axis is None for axis in x.sharding.spec.partitions[x.ndim - 2 :])
         for x in (a, b)
     )
+
+
+def matmul(a: Array, b: Array) -> Array:
+    """`a @ b` in full precision, for any operands."""
+    if accepts(jax.typeof(a), jax.typeof(b)):
+        return product(a, b)
+    return jnp.matmul(a, b, precision=lax.Precision.HIGHEST)
 
 
 @derivatives.jvp(MATMUL)

@@ -7,14 +7,17 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxkernels._src import derivatives, matrices, scaling, stock, workspace
-from jaxkernels._src.fallbacks.checked_qr import checked_geqrf
-from jaxkernels._src.kernel import Kernel
-from jaxkernels._src.matrices import adjoint, diagonal, diagonal_offsets, matmul, tril, triu
+from jaxkernels._src.core import matrices, scaling
+from jaxkernels._src.core.matrices import adjoint, diagonal, diagonal_offsets, tril, triu
+from jaxkernels._src.core.problem import Dim
+from jaxkernels._src.factory import derivatives, stock
+from jaxkernels._src.factory.kernel import Kernel
+from jaxkernels._src.primitives.fallbacks.checked_qr import checked_geqrf
+from jaxkernels._src.primitives.product import matmul
 from jaxkernels._src.primitives.reflectors import ORGQR
+from jaxkernels._src.primitives.tangents.nonsmooth import infinite_unless
 from jaxkernels._src.primitives.triangular import trsm
-from jaxkernels._src.problem import Dim
-from jaxkernels._src.tangents.nonsmooth import infinite_unless
+from jaxkernels._src.routing import workspace
 
 Form = Literal["complete", "reduced", "r"]
 

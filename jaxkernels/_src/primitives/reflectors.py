@@ -7,11 +7,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxkernels._src import derivatives, matrices, stock, workspace
-from jaxkernels._src.derivatives import Tangent
-from jaxkernels._src.kernel import Kernel
-from jaxkernels._src.matrices import matmul
+from jaxkernels._src.core import matrices
+from jaxkernels._src.factory import derivatives, stock
+from jaxkernels._src.factory.derivatives import Tangent
+from jaxkernels._src.factory.kernel import Kernel
+from jaxkernels._src.primitives.product import matmul
 from jaxkernels._src.primitives.triangular import trsm
+from jaxkernels._src.routing import workspace
 
 
 def _stock_orgqr(qr: Array, tau: Array) -> list[Array]:

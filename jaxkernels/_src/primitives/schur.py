@@ -7,10 +7,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxkernels._src import derivatives, matrices, scaling, stock, workspace
-from jaxkernels._src.kernel import Kernel
-from jaxkernels._src.problem import Dim
-from jaxkernels._src.tangents.eig_tangents import Eigensystem
+from jaxkernels._src.core import matrices, scaling
+from jaxkernels._src.core.problem import Dim
+from jaxkernels._src.factory import derivatives, stock
+from jaxkernels._src.factory.kernel import Kernel
+from jaxkernels._src.primitives.tangents.eig_tangents import Eigensystem
+from jaxkernels._src.routing import workspace
 
 # Scaling all the way to 1 would flush the small entries that balancing needs.
 _MODERATE = 2.0**32

@@ -4,13 +4,14 @@ from typing import Any
 
 from jax import Array
 
-from jaxkernels._src import derivatives, matrices, workspace
-from jaxkernels._src.derivatives import minus
-from jaxkernels._src.kernel import Kernel
-from jaxkernels._src.matrices import matmul
+from jaxkernels._src.core import matrices
+from jaxkernels._src.core.problem import is_static
+from jaxkernels._src.factory import derivatives
+from jaxkernels._src.factory.derivatives import minus
+from jaxkernels._src.factory.kernel import Kernel
 from jaxkernels._src.primitives.lu import GETRF, getrs
-from jaxkernels._src.problem import is_static
-from jaxkernels._src.routing import MOST_FUSED_COLUMNS
+from jaxkernels._src.primitives.product import matmul
+from jaxkernels._src.routing import MOST_FUSED_COLUMNS, workspace
 
 
 def _solve_factored(lu: Array, pivots: Array, status: Array, b: Array) -> list[Array]:

@@ -7,21 +7,24 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxkernels._src import derivatives, matrices, stock, workspace
-from jaxkernels._src.composite.pseudoinverse import pseudoinverse, truncate
-from jaxkernels._src.fallbacks.guards import guarded
-from jaxkernels._src.kernel import Kernel
-from jaxkernels._src.matrices import adjoint, matmul
+from jaxkernels._src.core import matrices
+from jaxkernels._src.core.matrices import adjoint
+from jaxkernels._src.core.problem import Dim, is_one
+from jaxkernels._src.core.scaling import magnitude, over, times
+from jaxkernels._src.factory import derivatives, stock
+from jaxkernels._src.factory.kernel import Kernel
 from jaxkernels._src.primitives.eigh import along
-from jaxkernels._src.problem import Dim, is_one
-from jaxkernels._src.scaling import magnitude, over, times
-from jaxkernels._src.tangents.linear_maps import solve_self_adjoint
-from jaxkernels._src.tangents.nonsmooth import (
+from jaxkernels._src.primitives.fallbacks.guards import guarded
+from jaxkernels._src.primitives.product import matmul
+from jaxkernels._src.primitives.pseudoinverse import pseudoinverse, truncate
+from jaxkernels._src.primitives.tangents.linear_maps import solve_self_adjoint
+from jaxkernels._src.primitives.tangents.nonsmooth import (
     first_order_unless,
     frozen_unless,
     gaps,
     infinite_unless,
 )
+from jaxkernels._src.routing import workspace
 
 Form = Literal["full", "thin", "values"]
 

@@ -4,10 +4,11 @@ from typing import Any
 
 from jax import Array, lax
 
-from jaxkernels._src import derivatives, stock
-from jaxkernels._src.derivatives import minus
-from jaxkernels._src.kernel import Kernel
-from jaxkernels._src.matrices import apply_op, matmul, triangle
+from jaxkernels._src.core.matrices import apply_op, triangle
+from jaxkernels._src.factory import derivatives, stock
+from jaxkernels._src.factory.derivatives import minus
+from jaxkernels._src.factory.kernel import Kernel
+from jaxkernels._src.primitives.product import matmul
 
 
 def _stock_trsm(

@@ -9,21 +9,21 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxkernels._src import workspace
-from jaxkernels._src.kernel import Kernel
-from jaxkernels._src.matrices import (
+from jaxkernels._src.core.matrices import (
     all_finite,
     diagonal,
     diagonal_offsets,
     identity_like,
     indices,
     keep,
-    matmul,
     nan_unless,
     triu,
 )
-from jaxkernels._src.problem import Problem
-from jaxkernels._src.scaling import magnitude, over, times
+from jaxkernels._src.core.problem import Problem
+from jaxkernels._src.core.scaling import magnitude, over, times
+from jaxkernels._src.factory.kernel import Kernel
+from jaxkernels._src.primitives.product import matmul
+from jaxkernels._src.routing import workspace
 
 # Without a kernel, every member pays for this many roots. One that needs more is filled with NaN.
 _STOCK_ROOTS = 32

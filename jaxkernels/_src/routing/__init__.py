@@ -8,8 +8,8 @@ from typing import Any
 
 import jax
 
-from jaxkernels._src import jax_compat, registry
-from jaxkernels._src.problem import Problem, is_static
+from jaxkernels._src.core import jax_compat, registry
+from jaxkernels._src.core.problem import Problem, is_static
 from jaxkernels._src.routing import crossovers, products
 from jaxkernels._src.routing.limits import CUDA_LIMITS, Limit
 

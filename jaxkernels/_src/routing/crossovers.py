@@ -2,7 +2,7 @@
 
 import math
 
-from jaxkernels._src.problem import Problem, is_static
+from jaxkernels._src.core.problem import Problem, is_static
 
 # On CUDA one block serves a matrix, whereas stock spreads a lone one over the GPU. These bounds lie
 # between timings on an H100, at orders 64, 96 and 128 and batches of 1, 2 and 100.

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from jaxkernels._src import registry
-from jaxkernels._src.problem import Dim, Problem, is_one, is_static
+from jaxkernels._src.core import registry
+from jaxkernels._src.core.problem import Dim, Problem, is_one, is_static
 
 # XLA times its own kernels and cuBLASLt's while compiling; a handler must take cuBLASLt's first
 # guess. On batches of squares up to this size, that ran at 0.8 to 1.0 times XLA's speed on an H100.

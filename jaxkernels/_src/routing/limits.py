@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from jaxkernels._src.problem import Problem
+from jaxkernels._src.core.problem import Problem
 
 
 @dataclasses.dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import jax
 
-from jaxkernels._src.problem import Problem, is_static
+from jaxkernels._src.core.problem import Problem, is_static
 
 _XLA_PRODUCT = "XLA is faster at this size, or too close to risk a fusion"
 _FUSED_PRODUCT = "XLA fuses it with its neighbours"

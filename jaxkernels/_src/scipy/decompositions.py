@@ -13,11 +13,12 @@ import jax.scipy.linalg
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxkernels._src.arguments import check_batches, check_matrix, check_square, promote
-from jaxkernels._src.matrices import adjoint, matmul, triu
+from jaxkernels._src.core.arguments import check_batches, check_matrix, check_square, promote
+from jaxkernels._src.core.matrices import adjoint, triu
 from jaxkernels._src.numpy import decompositions as numpy_linalg
 from jaxkernels._src.primitives.cholesky import POTRF
 from jaxkernels._src.primitives.eigh import SYEVD
+from jaxkernels._src.primitives.product import matmul
 from jaxkernels._src.primitives.qr import GEQRF, QR, resize
 from jaxkernels._src.primitives.reflectors import ORMQR
 from jaxkernels._src.primitives.triangular import trsm

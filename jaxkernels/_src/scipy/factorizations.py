@@ -12,8 +12,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxkernels._src import matrices
-from jaxkernels._src.arguments import (
+from jaxkernels._src.core import matrices
+from jaxkernels._src.core.arguments import (
     check_batches,
     check_matrix,
     check_square,
@@ -23,8 +23,10 @@ from jaxkernels._src.arguments import (
 from jaxkernels._src.numpy import factorizations as numpy_linalg
 from jaxkernels._src.primitives.cholesky import POTRF, POTRS, potrs_transposed
 from jaxkernels._src.primitives.lu import GETRF, getrs, permutation
+from jaxkernels._src.primitives.product import matmul
+from jaxkernels._src.primitives.rows import take_rows
+from jaxkernels._src.primitives.tangents.linear_maps import varying_alike
 from jaxkernels._src.primitives.triangular import trsm
-from jaxkernels._src.tangents.linear_maps import varying_alike
 
 _TRANSPOSE_AND_CONJUGATE: dict[int | str, tuple[bool, bool]] = {
     0: (False, False),
@@ -147,7 +149,7 @@ def lu(
     rows, k = permutation(pivots, a.shape[-2]), pivots.shape[-1]
     lower, upper = matrices.unit_lower(factors[..., :k]), matrices.triu(factors[..., :k, :])
     if permute_l:
-        results = [matrices.take_rows(lower, jnp.argsort(rows)), upper]
+        results = [take_rows(lower, jnp.argsort(rows)), upper]
     else:
         results = [
             (rows[..., None, :] == matrices.indices(a, -2)).astype(a.real.dtype),
@@ -166,7 +168,7 @@ def _solve_positive(a: ArrayLike, b: ArrayLike, lower: bool) -> Array:
         a = lax.expand_dims(a, range(columns.ndim - a.ndim))
         a, factor, columns = varying_alike(a, factor, columns)
         return lax.custom_linear_solve(
-            functools.partial(matrices.matmul, a),
+            functools.partial(matmul, a),
             columns + jnp.zeros_like(a.sum(-1, keepdims=True)),  # Shaped and sharded as x is.
             solve=lambda _, x: POTRS(factor, x, lower=lower)[0],
             transpose_solve=lambda _, x: potrs_transposed(factor, x, lower=lower),

@@ -11,9 +11,9 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxkernels._src.arguments import check_batches, check_matrix, check_square, promote
 from jaxkernels._src.composite import hermitian_functions, schur_functions
 from jaxkernels._src.composite.polar import polar as polar_factors
+from jaxkernels._src.core.arguments import check_batches, check_matrix, check_square, promote
 from jaxkernels._src.primitives.exponential import EXPM, EXPM_FRECHET
 
 

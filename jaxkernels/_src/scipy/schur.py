@@ -11,11 +11,11 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxkernels._src.arguments import check_batches, check_square, promote
-from jaxkernels._src.matrices import diagonal, indices, keep, nan_unless, triu
+from jaxkernels._src.core.arguments import check_batches, check_square, promote
+from jaxkernels._src.core.matrices import diagonal, indices, keep, nan_unless, triu
+from jaxkernels._src.core.scaling import over, times
 from jaxkernels._src.primitives.reflectors import ORGQR
 from jaxkernels._src.primitives.schur import GEES, GEHRD
-from jaxkernels._src.scaling import over, times
 
 
 def _as_complex(a: Array) -> Array:

@@ -5,9 +5,9 @@ from typing import Any
 
 import jax
 
+from jaxkernels._src.core.signature import Signature
 from jaxkernels._src.extend.function import Function, Rule
 from jaxkernels._src.extend.user_kernel import Sizes
-from jaxkernels._src.signature import Signature
 from jaxkernels._src.triton.binding import Arguments, Grid, Recipe
 from jaxkernels._src.triton.ir import Parameter
 from jaxkernels._src.triton.lowering import TritonKernel

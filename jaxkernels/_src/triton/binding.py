@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxkernels._src.signature import Signature
+from jaxkernels._src.core.signature import Signature
 from jaxkernels._src.triton import ir
 from jaxkernels._src.triton.sources import Source
 

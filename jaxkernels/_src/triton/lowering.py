@@ -9,10 +9,12 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxkernels._src import custom_call, registry, routing
+from jaxkernels._src import routing
+from jaxkernels._src.core import registry
+from jaxkernels._src.core.problem import Problem, is_one, is_static
+from jaxkernels._src.core.signature import Signature
 from jaxkernels._src.extend.user_kernel import Settings, Sizes, UserKernel
-from jaxkernels._src.problem import Problem, is_one, is_static
-from jaxkernels._src.signature import Signature
+from jaxkernels._src.factory import custom_call
 from jaxkernels._src.triton import compiler
 from jaxkernels._src.triton.binding import MOST_PROGRAMS, OPTIONS, Binding, Recipe
 from jaxkernels._src.triton.sources import TYPICAL_CAPABILITY

@@ -2,11 +2,11 @@
 
 import functools
 
-from jaxkernels._src import registry
+from jaxkernels._src.core import registry
+from jaxkernels._src.core.signature import Signature
 from jaxkernels._src.fusion.graph import simplify
 from jaxkernels._src.fusion.graph.nodes import OPAQUE, Block, Node
 from jaxkernels._src.fusion.scalars import rules
-from jaxkernels._src.signature import Signature
 
 # These cost nothing in a kernel or in XLA, so each user gets a copy.
 LIGHT = frozenset(("constant", "iota", "broadcast_in_dim", "reshape"))

@@ -8,7 +8,7 @@ import hashlib
 import os
 from pathlib import Path
 
-from jaxkernels._src import drafts
+from jaxkernels._src.core import drafts
 from jaxkernels._src.fusion.cpu.linking import Image
 
 _SUFFIX = ".kernel"

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jaxkernels._src import registry
+from jaxkernels._src.core import registry
 from jaxkernels._src.fusion.cpu.program import Program
 from jaxkernels._src.fusion.lanes import ir
 from jaxkernels._src.fusion.lanes.memory import Memory

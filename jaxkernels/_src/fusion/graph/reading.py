@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from jax.interpreters.mlir import ir
 
-from jaxkernels._src import whole_functions
+from jaxkernels._src.core import whole_functions
 from jaxkernels._src.fusion.graph.attributes import DTYPES, complex_literal, convert, entries
 from jaxkernels._src.fusion.graph.nodes import OPAQUE, Block, Node, Value, splice
 

@@ -12,7 +12,7 @@ from typing import Any
 from jax import lax
 from jax.interpreters import mlir
 
-from jaxkernels._src import jax_compat
+from jaxkernels._src.core import jax_compat
 
 PREFIX = "jaxkernels_elementwise_"
 NAMES = ("erf_inv", "erfc")  # In `jax.lax`, and in CHLO.

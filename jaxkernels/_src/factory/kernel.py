@@ -10,10 +10,12 @@ from jax import Array
 from jax.interpreters import batching, mlir
 from jax.sharding import PartitionSpec
 
-from jaxkernels._src import custom_call, jax_compat, registry, routing
-from jaxkernels._src.jax_compat import Primitive
-from jaxkernels._src.problem import Dim, Problem, is_one
-from jaxkernels._src.signature import Signature
+from jaxkernels._src import routing
+from jaxkernels._src.core import jax_compat, registry
+from jaxkernels._src.core.jax_compat import Primitive
+from jaxkernels._src.core.problem import Dim, Problem, is_one
+from jaxkernels._src.core.signature import Signature
+from jaxkernels._src.factory import custom_call
 
 KERNELS: dict[Primitive, "Kernel"] = {}
 

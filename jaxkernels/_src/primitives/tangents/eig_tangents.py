@@ -9,11 +9,16 @@ import functools
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxkernels._src.derivatives import Tangent
-from jaxkernels._src.matrices import adjoint, diagonal_offsets, indices, keep, matmul
+from jaxkernels._src.core.matrices import adjoint, diagonal_offsets, indices, keep
+from jaxkernels._src.core.scaling import magnitude, over, times
+from jaxkernels._src.factory.derivatives import Tangent
+from jaxkernels._src.primitives.product import matmul
 from jaxkernels._src.primitives.solve import INV
-from jaxkernels._src.scaling import magnitude, over, times
-from jaxkernels._src.tangents.nonsmooth import first_order_unless, frozen_unless, infinite_unless
+from jaxkernels._src.primitives.tangents.nonsmooth import (
+    first_order_unless,
+    frozen_unless,
+    infinite_unless,
+)
 
 # Values are tied if this many roundings of the matrix's entries could close their gap.
 _TIE_ROUNDINGS = 16

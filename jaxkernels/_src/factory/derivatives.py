@@ -7,7 +7,7 @@ import jax
 from jax import Array
 from jax.interpreters import ad
 
-from jaxkernels._src.kernel import Kernel
+from jaxkernels._src.factory.kernel import Kernel
 
 Tangent = Array | None  # None is a symbolic zero.
 JvpRule = Callable[..., tuple[Sequence[Array], Sequence[Tangent]]]

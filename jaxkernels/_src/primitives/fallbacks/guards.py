@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import jax.numpy as jnp
 from jax import Array
 
-from jaxkernels._src import matrices, scaling
+from jaxkernels._src.core import matrices, scaling
 
 
 def guarded(decompose: Callable[[Array], Sequence[Array]], a: Array) -> list[Array]:

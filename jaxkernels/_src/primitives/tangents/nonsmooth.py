@@ -11,9 +11,9 @@ from jax import Array, lax
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from jaxkernels._src import jax_compat
-from jaxkernels._src.matrices import diagonal_offsets, indices, keep, zero_or
-from jaxkernels._src.scaling import times
+from jaxkernels._src.core import jax_compat
+from jaxkernels._src.core.matrices import diagonal_offsets, indices, keep, zero_or
+from jaxkernels._src.core.scaling import times
 
 # Values that differ by at most this many roundings are tied: their computed gap is only noise.
 _TIE_ROUNDINGS = 8

@@ -9,9 +9,9 @@ import numpy as np
 from jax.interpreters import mlir
 from jax.interpreters.mlir import ir
 
-from jaxkernels._src import jax_compat
-from jaxkernels._src.problem import Dim, Problem, is_one, is_static
-from jaxkernels._src.signature import Field, Signature
+from jaxkernels._src.core import jax_compat
+from jaxkernels._src.core.problem import Dim, Problem, is_one, is_static
+from jaxkernels._src.core.signature import Field, Signature
 
 
 def _extents_to_pass(

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxkernels._src.matrices import indices, keep
-from jaxkernels._src.scaling import over, times
+from jaxkernels._src.core.matrices import indices, keep
+from jaxkernels._src.core.scaling import over, times
 
 
 class Samples(NamedTuple):

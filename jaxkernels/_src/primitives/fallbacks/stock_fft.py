@@ -11,7 +11,7 @@ from jax.extend.core import Primitive
 from jax.interpreters import mlir
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jaxkernels._src import jax_compat
+from jaxkernels._src.core import jax_compat
 
 # From then on, XLA splits an FFT along its batch by itself.
 _XLA_SPLITS_BATCHES = jax.__version_info__ >= (0, 12)

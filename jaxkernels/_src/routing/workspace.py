@@ -1,6 +1,6 @@
 """Workspace for CUDA kernels whose matrices may not fit in shared memory."""
 
-from jaxkernels._src.problem import Problem
+from jaxkernels._src.core.problem import Problem
 
 # What a block may count on across GPUs, less what the kernels keep beside their matrices.
 _ALWAYS_SHARED = 80 * 1024

@@ -64,7 +64,7 @@ def explain(fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Explanation:
     Positional arguments are arrays, `jax.ShapeDtypeStruct`s or trees of them. Keyword arguments
     reach `fn` untraced. The answer depends on whether `enable()` is in force.
     """
-    from jaxkernels._src import lowered_calls  # Left out of `import jaxkernels`.
+    from jaxkernels._src.explain import lowered_calls  # Left out of `import jaxkernels`.
 
     traced = jax.jit(functools.partial(fn, **kwargs)).trace(*args)
     with overrides.FUSING(None):

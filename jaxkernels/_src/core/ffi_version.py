@@ -15,7 +15,7 @@ from typing import Any
 import jax
 import jaxlib
 
-from jaxkernels._src import jax_compat
+from jaxkernels._src.core import jax_compat
 
 _METADATA_EXTENSION = 1
 _Callback = ctypes.CFUNCTYPE(c_void_p, c_void_p)

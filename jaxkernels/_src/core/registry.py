@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import jax
 
-from jaxkernels._src import ffi_version
+from jaxkernels._src.core import ffi_version
 
 try:
     _loader: Any = importlib.import_module("jaxkernels._lib._loader")

@@ -11,7 +11,10 @@ from typing import Any, Literal, NamedTuple
 import jax
 from jax.interpreters import mlir
 
-from jaxkernels._src import in_place, jax_compat, registry, routing, stock, whole_functions
+from jaxkernels._src import routing
+from jaxkernels._src.core import jax_compat, registry, whole_functions
+from jaxkernels._src.factory import stock
+from jaxkernels._src.overrides import in_place
 
 Names = str | Iterable[str] | None
 Fuse = bool | Literal["always"] | None

@@ -9,10 +9,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxkernels._src import matrices
-from jaxkernels._src.matrices import adjoint, keep, matmul
-from jaxkernels._src.scaling import magnitude, over, power_of_two_below, times
-from jaxkernels._src.tangents.linear_maps import solve_self_adjoint, varying_alike
+from jaxkernels._src.core import matrices
+from jaxkernels._src.core.matrices import adjoint, keep
+from jaxkernels._src.core.scaling import magnitude, over, power_of_two_below, times
+from jaxkernels._src.primitives.product import matmul
+from jaxkernels._src.primitives.tangents.linear_maps import solve_self_adjoint, varying_alike
 
 
 class Truncation(NamedTuple):

@@ -10,8 +10,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from jaxkernels._src import registry
-from jaxkernels._src.drafts import draft_of
+from jaxkernels._src.core import registry
+from jaxkernels._src.core.drafts import draft_of
 
 _CUDA_LIBRARY = "libjaxkernels_cuda.so"
 _PLUGINS = {

@@ -7,9 +7,9 @@ rounding errors so small that they underflow, that reflector is not unitary.
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxkernels._src import matrices
-from jaxkernels._src.matrices import diagonal_offsets, indices, keep
-from jaxkernels._src.scaling import magnitude, over, times
+from jaxkernels._src.core import matrices
+from jaxkernels._src.core.matrices import diagonal_offsets, indices, keep
+from jaxkernels._src.core.scaling import magnitude, over, times
 
 
 def _sum_of_squares(x: Array) -> Array:

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from jax import Array
 
-from jaxkernels._src.kernel import Kernel
-from jaxkernels._src.problem import Problem
+from jaxkernels._src.core.problem import Problem
+from jaxkernels._src.factory.kernel import Kernel
 
 
 class Arrangement(NamedTuple):

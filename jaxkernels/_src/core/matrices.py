@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -18,15 +17,6 @@ def adjoint(a: Array) -> Array:
 def apply_op(a: Array, transpose: bool, conjugate: bool) -> Array:
     a = a.mT if transpose else a
     return a.conj() if conjugate else a
-
-
-def matmul(a: Array, b: Array) -> Array:
-    # The package of primitives imports this module.
-    from jaxkernels._src.primitives import product
-
-    if product.accepts(jax.typeof(a), jax.typeof(b)):
-        return product.product(a, b)
-    return jnp.matmul(a, b, precision=lax.Precision.HIGHEST)
 
 
 def indices(a: Array, axis: int) -> Array:
@@ -88,17 +78,6 @@ def hermitian_from(a: Array, lower: bool) -> Array:
 def hermitian_input(a: Array, lower: bool, symmetrize: bool) -> Array:
     """The matrix that a target with these attributes takes `a` for."""
     return hermitian_part(a) if symmetrize else hermitian_from(a, lower)
-
-
-def take_rows(a: Array, rows: Array) -> Array:
-    """a[..., rows[..., i], :], with the batch shapes broadcast."""
-    spec = jax.typeof(a).sharding.spec
-    if any(
-        axis is not None for axis in (*spec.partitions, *jax.typeof(rows).sharding.spec.partitions)
-    ):
-        # Gathers have no general rule on an Explicit mesh.
-        return matmul((rows[..., None] == indices(a, -2).mT).astype(a.dtype), a)
-    return jnp.take_along_axis(a, rows[..., None], axis=-2, mode="promise_in_bounds")
 
 
 def all_finite(a: Array) -> Array:

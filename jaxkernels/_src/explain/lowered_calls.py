@@ -14,10 +14,10 @@ from jax.interpreters import mlir
 from jax.interpreters.mlir import ir
 from jaxlib.mlir.dialects import stablehlo
 
-from jaxkernels._src import jax_compat, overrides, registry
-from jaxkernels._src.export import modules
-from jaxkernels._src.jax_compat import Primitive, Rule
-from jaxkernels._src.kernel import KERNELS
+from jaxkernels._src import overrides
+from jaxkernels._src.core import jax_compat, modules, registry
+from jaxkernels._src.core.jax_compat import Primitive, Rule
+from jaxkernels._src.factory.kernel import KERNELS
 
 _BEGIN, _END, _UNLOWERABLE = "explain.begin", "explain.end", "explain.unlowerable"
 _STOCK_TARGET = re.compile(r"(?:lapack|blas|cusolver|cublas)_(\w+?)(?:_ffi)?")

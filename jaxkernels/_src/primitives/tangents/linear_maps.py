@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxkernels._src import jax_compat
+from jaxkernels._src.core import jax_compat
 
 Tree = TypeVar("Tree")
 

@@ -1,0 +1,1 @@
+"""What every layer uses. It knows the targets, but no operation."""
