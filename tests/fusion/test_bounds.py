@@ -11,7 +11,8 @@ from fusion_support import TARGET, assert_close, compare, on_the_cpu
 from jax import lax
 
 import jaxkernels
-from jaxkernels._src.fusion.cpu import llvm
+from jaxkernels._src.fusion.cpu.llvm.scalars import Scalars
+from jaxkernels._src.fusion.cpu.llvm.values import Values
 from jaxkernels._src.fusion.lanes import ir
 from jaxkernels._src.fusion.lanes.builder import Builder
 
@@ -39,7 +40,7 @@ def reads_and_writes(x, i):
 @pytest.fixture
 def checked_accesses(monkeypatch):
     """A lane whose index leaves its array then stops the process."""
-    address = llvm._Renderer._address
+    address = Values._address
 
     def checked(self, array, index, offset):
         if index.op != "const":
@@ -47,18 +48,19 @@ def checked_accesses(monkeypatch):
             position = builder.cast("convert", index, ir.INT64) + offset
             outside = (position < 0) | (position >= array.size)
             steps = [position.args[0] if offset else position, position, *outside.args, outside]
+            text, scalars = self._text, Scalars(self._text, self, members=1)
             for step in steps:
                 if step is not index:
-                    self._define(step, self._scalar(step))
-            trap, on = self._fresh(), self._fresh()
-            self.lines.append(f"br i1 {self._any(outside)}, label %{trap}, label %{on}")
-            self._start(trap)
-            self._intrinsic("trap", "void", [])
-            self.lines.append("unreachable")
-            self._start(on)
+                    self.define(step, scalars.compute(step))
+            trap, on = text.fresh(), text.fresh()
+            text.lines.append(f"br i1 {scalars._any(outside)}, label %{trap}, label %{on}")
+            text.start(trap)
+            text.intrinsic("trap", "void", [])
+            text.lines.append("unreachable")
+            text.start(on)
         return address(self, array, index, offset)
 
-    monkeypatch.setattr(llvm._Renderer, "_address", checked)
+    monkeypatch.setattr(Values, "_address", checked)
 
 
 @pytest.mark.usefixtures("checked_accesses")

@@ -48,6 +48,26 @@ def test_a_second_process_needs_no_compiler():
     assert first[0] == second[0]
 
 
+def test_a_second_process_finds_the_whole_program_in_jaxs_persistent_cache(tmp_path):
+    script = f"""if True:
+        import jax, jaxkernels, numpy as np
+        jax.config.update("jax_enable_compilation_cache", True)
+        jax.config.update("jax_compilation_cache_dir", {str(tmp_path / "jax")!r})
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+        jax.config.update("jax_persistent_cache_min_entry_size_bytes", 0)
+        events = []
+        jax.monitoring.register_event_listener(lambda name, **_: events.append(name))
+        jaxkernels.enable(fuse="always")
+        f = jax.vmap(jax.grad(lambda a: jax.numpy.linalg.slogdet(a @ a.T)[1]))
+        x = np.eye(3, dtype="float32") * np.arange(1, 10, dtype="float32")[:, None, None]
+        compiled = jax.jit(f).lower(x).compile()
+        assert "jaxkernels_fused" in compiled.as_text()
+        np.testing.assert_allclose(compiled(x), 2 * np.linalg.inv(x), rtol=1e-5)
+        print(events.count("/jax/compilation_cache/cache_hits"))
+        """
+    assert [run_python("-c", script).stdout.strip() for _ in range(2)] == ["0", "1"]
+
+
 @pytest.mark.parametrize("damage", [lambda x: b"", lambda x: x[:-1], lambda x: x[:-1] + b"\xcc"])
 def test_a_damaged_entry_is_replaced(folder, compilations, damage):
     assert compilations() == compilations() == 1
@@ -81,6 +101,14 @@ def test_the_least_recently_used_entries_go_first_and_other_files_stay(folder, m
     assert cache.fetch("a") == image
     cache.keep("c", image)
     assert sorted(path.stem for path in folder.iterdir()) == ["a", "c", "notes"]
+
+
+def test_small_entries_do_not_each_list_the_folder(monkeypatch):
+    trims = []
+    monkeypatch.setattr(cache, "_trim", lambda *arguments: trims.append(arguments))
+    for key in "abc":
+        cache.keep(key, Image(bytes(1000), 0))
+    assert len(trims) == 1
 
 
 def test_concurrent_writers_leave_a_whole_entry():

@@ -13,6 +13,9 @@ from jaxkernels._src.fusion.cpu.linking import Image
 
 _SUFFIX = ".kernel"
 _DIGEST_BYTES = 32
+_TRIMS = 64  # A process lists the folder this often while it writes as much as the limit.
+
+_written: dict[Path, int] = {}  # The bytes that this process has added since it last trimmed.
 
 
 def _limit_bytes() -> int:
@@ -73,4 +76,7 @@ def keep(key: str, image: Image) -> None:
             folder = _folder()
             folder.mkdir(0o700, parents=True, exist_ok=True)
             drafts.write_file(folder / (key + _SUFFIX), _seal(key, contents) + contents)
-            _trim(folder, limit)
+            _written[folder] = _written.get(folder, limit) + len(contents)
+            if _written[folder] * _TRIMS >= limit:
+                _written[folder] = 0
+                _trim(folder, limit)

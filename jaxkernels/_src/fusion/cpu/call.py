@@ -16,6 +16,7 @@ from jaxkernels._src.fusion.batch.member import Member
 from jaxkernels._src.fusion.cpu import cache, encoding, llvm, program
 from jaxkernels._src.fusion.cpu.isas import Isa
 from jaxkernels._src.fusion.cpu.linking import Image
+from jaxkernels._src.fusion.graph import printing as graph_printing
 from jaxkernels._src.fusion.graph import writing
 from jaxkernels._src.fusion.graph.nodes import Value
 from jaxkernels._src.fusion.lanes import checking, ir, memory, printing, schedule
@@ -76,7 +77,7 @@ def _dump(generated: Generated, isa: Isa, stem: Path) -> None:
     from jaxkernels._src.fusion.cpu import compiler
 
     stem.parent.mkdir(parents=True, exist_ok=True)
-    stem.with_suffix(".graph").write_text(printing.graph(generated.member.body))
+    stem.with_suffix(".graph").write_text(graph_printing.graph(generated.member.body))
     stem.with_suffix(".lanes").write_text(printing.procedures(generated.procedures))
     stem.with_suffix(".ll").write_text(generated.text)
     stem.with_suffix(".s").write_text(compiler.assembly(generated.text, isa))

@@ -1,8 +1,8 @@
 """The instruction sets that code is generated for. They match the library's."""
 
-import platform
 from typing import NamedTuple
 
+from jaxkernels._src.fusion.cpu import encoding
 from jaxkernels._src.fusion.lanes.ir import Machine
 
 
@@ -33,4 +33,4 @@ _ISAS = {
 
 def find(name: str) -> Isa | None:
     """None on a processor for which no code is generated."""
-    return next((isa for isa in _ISAS.get(platform.machine(), ()) if isa.name == name), None)
+    return next((isa for isa in _ISAS.get(encoding.architecture(), ()) if isa.name == name), None)

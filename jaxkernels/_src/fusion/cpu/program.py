@@ -18,6 +18,8 @@ class Frame(NamedTuple):
     outcome: int = 40  # Of the vote at which the kernel last returned: 0 or 1, in 8 bytes.
 
 
+FRAME = Frame()
+
 # What a kernel returns. After a vote it is called again, once the outcome is known.
 FINISHED, GAVE_UP, VOTES_NO, VOTES_YES = range(4)
 

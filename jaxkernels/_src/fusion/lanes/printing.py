@@ -1,9 +1,8 @@
-"""A member's graph and the lane IR as text, for people. A * marks what varies between lanes."""
+"""The lane IR as text, for people. A * marks what varies between lanes."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from jaxkernels._src.fusion.graph import nodes
 from jaxkernels._src.fusion.lanes import ir
 
 
@@ -19,28 +18,11 @@ class _Names(dict[Any, str]):
             return repr(thing.detail)
         if isinstance(thing, ir.Argument | ir.Procedure):
             return self[thing.array] if isinstance(thing, ir.Argument) else thing.name
-        return self[thing] if isinstance(thing, ir.Scalar | ir.Array | nodes.Value) else str(thing)
+        return self[thing] if isinstance(thing, ir.Scalar | ir.Array) else str(thing)
 
     def typed(self, thing: Any) -> str:
-        extent = getattr(thing, "shape", None) or getattr(thing, "size", "")
-        extent = "" if extent in ("", 1) else f"[{str(extent).strip('(,)')}]"
+        extent = f"[{thing.size}]" if isinstance(thing, ir.Array) else ""
         return f"{self[thing]}: {thing.dtype}{extent}{'*' * thing.varying}"
-
-
-def _graph_lines(block: nodes.Block, names: _Names, indent: str) -> Iterator[str]:
-    yield f"{indent}block({', '.join(map(names.typed, block.parameters))})"
-    for node in block.nodes:
-        shown = {k: v for k, v in node.attributes.items() if isinstance(v, str | int | tuple)}
-        detail = node["value"].splat if node.op == "constant" else shown or ""
-        results = ", ".join(map(names.typed, node.results))
-        yield f"{indent}  {results} = {node.op}{names.of(node.operands)} {detail}".rstrip()
-        for inner in node.blocks:
-            yield from _graph_lines(inner, names, indent + "    ")
-    yield f"{indent}  yield {names.of(block.operands)}"
-
-
-def graph(body: nodes.Block) -> str:
-    return "\n".join(_graph_lines(body, _Names(), "")) + "\n"
 
 
 def _lane_lines(block: ir.Block, names: _Names, indent: str) -> Iterator[str]:

@@ -87,8 +87,8 @@ class _Postponed:
         self._groups: dict[Shape, list[tuple[int, Node]]] = {}
         self._shapes: dict[Value, Shape] = {}
         self._users: dict[Value, list[int]] = {}
-        for position, node in enumerate(scope.block.nodes):
-            for value in node.inputs():
+        for position, inputs in enumerate(scope.inputs):
+            for value in inputs:
                 self._users.setdefault(value, []).append(position)
 
     def accepts(self, node: Node) -> bool:
@@ -162,7 +162,7 @@ def lower_block(scope: Scope) -> list[Tensor]:
         if postponed.accepts(node):
             postponed.add(node)
             continue
-        postponed.compute(None if node.op in _OVERWRITING else node.inputs())
+        postponed.compute(None if node.op in _OVERWRITING else scope.inputs[scope.position])
         if node.op not in ("while", "case", "give_up") and not any(x.size for x in node.results):
             results = [
                 Cells(scope.builder, np.empty(x.shape, object), x.dtype) for x in node.results

@@ -68,9 +68,10 @@ class Scope:
     ) -> None:
         self.kernel, self.builder, self.block = kernel, kernel.builder, block
         self.active = active  # The lanes whose results an enclosing loop will keep.
+        self.inputs = [node.inputs() for node in block.nodes]  # By position.
         self.last_use: dict[Value, int] = {}
-        for position, node in enumerate(block.nodes):
-            self.last_use.update(dict.fromkeys(node.inputs(), position))
+        for position, inputs in enumerate(self.inputs):
+            self.last_use.update(dict.fromkeys(inputs, position))
         self.last_use.update(dict.fromkeys(block.operands, len(block.nodes)))
         self.position = 0
         # For a result of the block: the memory that it must end up in.
@@ -136,7 +137,7 @@ class Scope:
     def take(self, value: Value, varying: bool) -> Stored:
         """Memory that holds the value, for the node at hand to overwrite."""
         tensor = self[value]
-        once = self.block.nodes[self.position].inputs().count(value) == 1
+        once = self.inputs[self.position].count(value) == 1
         if once and self.reusable(value, varying):
             return tensor  # type: ignore[return-value]
         copy = self.new(value.shape, value.dtype, varying)
