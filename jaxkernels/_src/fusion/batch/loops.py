@@ -127,6 +127,13 @@ def _partial_values(top: Node, axis: Axis) -> set[Value] | Obstacle:
     return partial
 
 
+def _may_give_up(case: Node, in_loop: bool) -> bool:
+    """Outside a loop XLA calls Python at little cost, so only errors are worth giving up for."""
+    running = running_blocks(case)
+    others = (branch for branch in case.blocks if branch not in running)
+    return bool(running) and (in_loop or all(map(operations.seems_to_raise, others)))
+
+
 def admit(top: Node, axis: Axis, excluded: frozenset[str]) -> set[Value] | Obstacle:
     """The partial values of a node and of all within it, or why it cannot be in a kernel."""
     inside: set[Value] = set()
@@ -134,9 +141,7 @@ def admit(top: Node, axis: Axis, excluded: frozenset[str]) -> set[Value] | Obsta
         reason = operations.why_unsupported(node)
         if operations.name_of(node) in excluded:
             reason = "it is excluded"
-        # Outside a loop, XLA takes such a branch at little cost.
-        running = len(running_blocks(node))
-        if node.op == "case" and running < (len(node.blocks) if node is top else 1):
+        if node.op == "case" and not _may_give_up(node, in_loop=node is not top):
             reason = "it calls Python"
         if reason:
             return Obstacle(node, reason)
@@ -145,6 +150,4 @@ def admit(top: Node, axis: Axis, excluded: frozenset[str]) -> set[Value] | Obsta
         if used(use) in inside and not axis.agrees(use):
             mixer = use[0] if use not in axis.strides else used(use).node
             return Obstacle(mixer if isinstance(mixer, Node) else top, "it mixes members")
-    if top in axis.eliminated_by and operations.is_vote(top):
-        return Obstacle(top, "it mixes members")
     return _partial_values(top, axis)

@@ -161,17 +161,28 @@ def why_unsupported(node: Node) -> str | None:
     return None
 
 
+def _callbacks(branch: Block) -> list[Node]:
+    return [node for node in branch.nodes if "callback" in (target_of(node) or "")]
+
+
+def seems_to_raise(branch: Block) -> bool:
+    """Whether it starts with a pure callback that is given no data, only such things as a code."""
+    return any(
+        not simplify.has_effect(first) and all(value.size == 1 for value in first.operands)
+        for first in _callbacks(branch)[:1]
+    )
+
+
 def gives_up(case: Node, branch: Block) -> bool:
     """Whether a branch reports an error from Python. If it is ever taken, XLA runs the program.
 
     Equinox raises from a pure callback. Others, such as messages, count only behind a vote.
     """
-    callbacks = [node for node in branch.nodes if "callback" in (target_of(node) or "")]
     source = case.operands[0].node
     while source and source.op in ("convert", "not", "compare", "reshape"):
         source = source.operands[0].node
     voted = bool(source and is_vote(source))
-    return any(voted or not simplify.has_effect(callback) for callback in callbacks)
+    return any(voted or not simplify.has_effect(callback) for callback in _callbacks(branch))
 
 
 def is_vote(node: Node) -> bool:

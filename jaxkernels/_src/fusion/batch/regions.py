@@ -42,7 +42,25 @@ class Cutter:
         self._admitted: set[Node] = set()
         self._running: set[Use] = set()
         self.obstacles: dict[Node, Obstacle] = {}
+        self._alarms: dict[Node, list[Node]] = {}
         self._admit(excluded, declines)
+        for vote, (*steps, case) in self._alarms.items():
+            if case not in self._admitted:
+                self._admitted -= {vote, *steps}
+                self.obstacles[vote] = Obstacle(vote, "it mixes members")
+
+    def _alarm(self, vote: Node) -> list[Node]:
+        """The nodes from a vote to a branch, if all it does is raise an error for some member."""
+        path, outcome = [vote], operations.combiner(vote) == "or"
+        while len(users := self._users[path[-1].result]) == 1 and (user := users[0][0]):
+            path.append(user)
+            if user.op == "case" and users[0][1] == (user, 0) and len(user.blocks) == 2:
+                return path[1:] if operations.seems_to_raise(user.blocks[outcome]) else []
+            if user.op == "not" and user.result.dtype == bool:
+                outcome = not outcome
+            elif user.op != "convert":
+                break
+        return []
 
     def _joins(self, use: Use) -> bool:
         """Whether a value can go from its producer to this use within a kernel."""
@@ -64,6 +82,11 @@ class Cutter:
             if (not touched and not sources) or node.op == writing.EMITTED:
                 continue
             verdict = loops.admit(node, axis, excluded)
+            if node in axis.eliminated_by and operations.is_vote(node):
+                if alarm := self._alarm(node):
+                    self._alarms[node] = alarm
+                else:
+                    verdict = Obstacle(node, "it mixes members")
             if not isinstance(verdict, Obstacle):
                 first = node.operands[0].node if node.operands else None
                 reads_memory = bool(node.operands) and first not in self._admitted
@@ -98,7 +121,9 @@ class Cutter:
             if not users or node.blocks:
                 continue
             grows = all(x.size <= node.result.size for x in node.operands)
-            if grows and all(user and self._joins(use) for user, use in users):
+            if (grows or node in self._alarms) and all(
+                user and self._joins(use) for user, use in users
+            ):
                 levels[node] = min(levels[user] for user, _ in users if user)
         return levels
 
