@@ -40,7 +40,7 @@ def reads_and_writes(x, i):
 @pytest.fixture
 def checked_accesses(monkeypatch):
     """A lane whose index leaves its array then stops the process."""
-    address = Values._address
+    address = Values._row
 
     def checked(self, array, index, offset):
         if index.op != "const":
@@ -60,7 +60,7 @@ def checked_accesses(monkeypatch):
             text.start(on)
         return address(self, array, index, offset)
 
-    monkeypatch.setattr(Values, "_address", checked)
+    monkeypatch.setattr(Values, "_row", checked)
 
 
 @pytest.mark.usefixtures("checked_accesses")

@@ -187,3 +187,24 @@ def test_empty_arrays_and_loops_that_never_run():
         return x + empty @ empty, stacked, jnp.pad(empty, 2)
 
     compare(jax.vmap(member), X, np.zeros((37, 0)))
+
+
+def with_history(x):
+    def step(active, x, count, history):
+        return held(active, x), count + 1, history.at[:, count % 400].add(x)
+
+    _, count, history = until_all_are_large(step, 0, jnp.ones((len(x), 400, 3)))(x)
+    return history, history[:, 1], count
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize("members", [32, 37])
+def test_a_group_in_lockstep_works_in_its_part_of_a_result(members):
+    assert_one_kernel(with_history, X[:members], lockstep=True)
+
+
+def test_in_lockstep_a_result_is_not_also_kept_as_state():
+    with jaxkernels.enabled(fuse="always"):
+        compiled = jax.jit(with_history).lower(jax.ShapeDtypeStruct((4096, 3), X.dtype)).compile()
+    memory = compiled.memory_analysis()
+    assert memory.temp_size_in_bytes < memory.output_size_in_bytes / 20

@@ -4,6 +4,7 @@ import pytest
 import random_programs
 from fusion_support import TARGET, compare, on_the_cpu
 
+from jaxkernels._src.fusion.batch import axes
 from jaxkernels._src.routing import fusion as routing
 
 pytestmark = on_the_cpu
@@ -19,5 +20,7 @@ def pytest_generate_tests(metafunc):
 def test_a_drawn_program_gives_the_unfused_results(seed, monkeypatch):
     # Small arrays then take the paths of large ones.
     monkeypatch.setattr(routing, "EXPANSIONS", routing.EXPANSIONS[(0, 0, 2, 3)[seed % 4] :])
+    if seed % 6 == 5:  # With no batch, the lanes hold rows.
+        monkeypatch.setattr(axes, "find", lambda _: [])
     function, arguments = random_programs.draw(seed)
     assert TARGET in compare(function, *arguments)

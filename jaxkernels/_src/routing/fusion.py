@@ -140,6 +140,7 @@ def why_node_stays(kind: str, moved: int, operand: int, reads_memory: bool) -> s
 # multiplications are written out. The first pair whose code is short enough is used.
 EXPANSIONS = ((20, 64), (9, 27), (4, 8), (1, 1))
 SCALAR_EXPANSION = (64, 256)  # Tried first where there is no batch.
+MOST_ROW_LANES = 8  # Of a vector that holds entries of one array. Small rows would not fill more.
 
 
 def most_instructions(operations: int) -> int:

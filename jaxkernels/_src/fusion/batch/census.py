@@ -1,7 +1,7 @@
 """Counts a member's work, for the cost model."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from jaxkernels._src.fusion.batch import axes, operations
 from jaxkernels._src.fusion.batch.member import Member
@@ -77,11 +77,27 @@ def _nodes(block: Block, repeats: float) -> Iterator[tuple[Node, float]]:
                 yield from _nodes(each, inner if node.op == "while" else inner / len(node.blocks))
 
 
-def lanes(member: Member, vector_bytes: int) -> int:
+def _lanes_of(values: Iterable[Value], vector_bytes: int) -> int:
     """As many as fill a vector with the widest kind of float."""
-    values = (x for node in member.body.walk() for x in (*node.operands, *node.results))
-    wide = any(x.varying and x.dtype in ("float64", "complex128") for x in values)
-    return max(vector_bytes // (8 if wide else 4), 1) if member.batch_shape else 1
+    wide = any(value.dtype in ("float64", "complex128") for value in values)
+    return max(vector_bytes // (8 if wide else 4), 1)
+
+
+def _values(member: Member) -> Iterator[Value]:
+    return (x for node in member.body.walk() for x in (*node.operands, *node.results))
+
+
+def lanes(member: Member, vector_bytes: int) -> int:
+    """The members in a vector."""
+    varying = (value for value in _values(member) if value.varying)
+    return _lanes_of(varying, vector_bytes) if member.batch_shape else 1
+
+
+def row_lanes(member: Member, vector_bytes: int) -> int:
+    """The entries of one array in a vector."""
+    if member.batch_shape:
+        return 1
+    return min(_lanes_of(_values(member), vector_bytes), routing.MOST_ROW_LANES)
 
 
 def take(member: Member, width: int) -> routing.Census:

@@ -36,12 +36,14 @@ class Generated:
 
 
 def generate(member: Member, counts: routing.Census, isa: Isa, check: bool) -> Generated:
-    procedures = schedule.schedule(kernel.lower(member, isa.machine, *census.expansion(member)))
+    row_lanes = census.row_lanes(member, isa.machine.vector_bytes)
+    lowered = kernel.lower(member, isa.machine, *census.expansion(member), row_lanes)
+    procedures = schedule.schedule(lowered)
     if check:
         checking.check(procedures)
     width, groups = counts.width, -(-member.count // counts.width)
-    places = memory.allocate(procedures[0], width)
-    text, steps = llvm.render(procedures, width, member.count, places)
+    places = memory.allocate(procedures[0], width, lodging=True)
+    text, steps = llvm.render(procedures, width * row_lanes, member.count, places, isa.has_gathers)
 
     summing = any(output.partial for output in member.outputs) and not places.state_bytes
     chunks = routing.most_chunks(groups) if summing else groups
@@ -107,30 +109,29 @@ def _sum_rows(rows: Any, total: Value) -> Any:
     return op.results[0]
 
 
-def _row_major(values: list[Value]) -> Any:
-    layouts = [np.arange(len(value.shape))[::-1].copy() for value in values]
+def _row_major(types: list[Any]) -> Any:
+    layouts = [np.arange(kind.rank)[::-1].copy() for kind in types]
     index = mlir_ir.IndexType.get()
     return mlir_ir.ArrayAttr.get([mlir_ir.DenseIntElementsAttr.get(x, type=index) for x in layouts])
 
 
+def custom_call(target: str, config: dict[str, Any], operands: list[Any], types: list[Any]) -> Any:
+    attributes = {
+        "call_target_name": mlir_ir.StringAttr.get(target),
+        "api_version": mlir.ir_attribute(np.int32(4)),
+        "backend_config": mlir.ir_attribute(config),
+        "operand_layouts": _row_major([operand.type for operand in operands]),
+        "result_layouts": _row_major(types),
+    }
+    return mlir_ir.Operation.create("stablehlo.custom_call", types, operands, attributes)
+
+
 def _emit(generated: Generated, image: Image, operands: list[Any]) -> list[Any]:
     member, config = generated.member, encoding.attributes(generated.program, *image)
-    scratch = str(generated.program.memory.scratch_bytes)
-    call = mlir_ir.Operation.create(
-        "stablehlo.custom_call",
-        [writing.tensor_type(value) for value in generated.results],
-        operands,
-        {
-            "call_target_name": mlir_ir.StringAttr.get(encoding.TARGET),
-            "api_version": mlir.ir_attribute(np.int32(4)),
-            "backend_config": mlir.ir_attribute(config),
-            "mhlo.frontend_attributes": mlir.ir_attribute(
-                {"scratch_bytes": scratch}
-            ),  # For people.
-            "operand_layouts": _row_major([each.value for each in member.inputs]),
-            "result_layouts": _row_major(generated.results),
-        },
-    )
+    types = [writing.tensor_type(value) for value in generated.results]
+    call = custom_call(encoding.TARGET, config, operands, types)
+    for_people = {"scratch_bytes": str(generated.program.memory.scratch_bytes)}
+    call.attributes["mhlo.frontend_attributes"] = mlir.ir_attribute(for_people)
     results = [
         _sum_rows(result, output.value) if output.partial else result
         for result, output in zip(call.results, member.outputs, strict=False)

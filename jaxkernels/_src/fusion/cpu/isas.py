@@ -12,6 +12,7 @@ class Isa(NamedTuple):
     cpu: str  # A generic one, so that the code runs wherever the library's own does.
     features: str
     machine: Machine
+    has_gathers: bool = False  # And scatters, that are worth using on every such processor.
 
 
 _X86, _ARM = "x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"
@@ -22,7 +23,7 @@ _ISAS = {
         Isa("scalar", _X86, "x86-64", "", Machine(0, 16, False, False)),
         Isa("baseline", _X86, "x86-64", "", Machine(16, 16, False, False)),
         Isa("avx2", _X86, "x86-64", _AVX2, Machine(32, 16, True, True)),
-        Isa("avx512", _X86, "x86-64", _AVX512, Machine(64, 32, True, True)),
+        Isa("avx512", _X86, "x86-64", _AVX512, Machine(64, 32, True, True), has_gathers=True),
     ],
     "aarch64": [
         Isa("scalar", _ARM, "generic", "+neon,+reserve-x18", Machine(0, 32, True, True)),

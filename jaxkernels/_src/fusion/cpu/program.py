@@ -40,4 +40,4 @@ class Program:
 
 def states_bytes(groups: int, memory: Memory) -> int:
     """With room to align the first."""
-    return groups * memory.state_bytes + 64
+    return groups * memory.state_bytes + memory.lodger_bytes + 64

@@ -33,20 +33,26 @@ def _affine(value: Value, counter: Value, depth: int = 4) -> tuple[int, int] | N
     return x and y and (x[0] + sign * y[0], x[1] + sign * y[1])
 
 
+def row_number(loop: Node, slot: int) -> tuple[int, int] | None:
+    """For a counting loop that updates a slot: (a, b), if trip i writes from row a * i + b."""
+    body, writer, counted = loop.blocks[1], loop.blocks[1].operands[slot].node, counter(loop)
+    return _affine(writer.operands[2], body.parameters[counted[0]]) if writer and counted else None
+
+
 def stacked_rows(loop: Node) -> dict[int, Value]:
     """By slot: the row that each trip writes, where the loop writes every row and reads none."""
     counted, (head, body) = counter(loop), loop.blocks
     if not counted:
         return {}
     users, rows = simplify.users(Block([], [loop], [])), {}
-    count, trips = body.parameters[counted[0]], counted[1]
+    trips = counted[1]
     for index, value in enumerate(body.operands):
         writer, before = value.node, body.parameters[index]
         if not writer or writer.op != "dynamic_update_slice" or not value.shape:
             continue
         alone = users[before] == [(writer, 0)] and len(users[value]) == 1
         whole = value.shape[0] == trips and writer.operands[1].shape == (1, *value.shape[1:])
-        in_order = _affine(writer.operands[2], count) in ((1, 0), (-1, trips - 1))
+        in_order = row_number(loop, index) in ((1, 0), (-1, trips - 1))
         if alone and whole and in_order and not users[head.parameters[index]]:
             rows[index] = writer.operands[1]
     return rows

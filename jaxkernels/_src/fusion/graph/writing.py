@@ -14,6 +14,14 @@ from jaxkernels._src.fusion.graph.nodes import Block, Node, Value
 EMITTED = "jaxkernels.emitted"
 Emit = Callable[[list[Any]], list[Any]]
 
+_FRONTEND, _FALLBACK = "mhlo.frontend_attributes", "jaxkernels_fallback"
+
+
+def is_fallback(op: Any) -> bool:
+    """Whether it is a `case` between a kernel's results and the unfused copy of its region."""
+    marked = op.name == "stablehlo.case" and _FRONTEND in op.attributes
+    return marked and _FALLBACK in op.attributes[_FRONTEND]
+
 
 def tensor_type(value: Value) -> Any:
     if value.type is None:
@@ -36,9 +44,9 @@ def _write_node(node: Node, values: dict[Value, Any]) -> None:
             values.update(zip(node.results, node["emit"](operands), strict=True))
         return
     if node.attributes.get("fallback"):  # A branch that was in no module.
-        location = node.origin[0].location
+        mark = {_FRONTEND: mlir.ir_attribute({_FALLBACK: "true"})}
         op = ir.Operation.create(
-            "stablehlo.case", types, operands, regions=2, loc=location
+            "stablehlo.case", types, operands, mark, regions=2, loc=node.origin[0].location
         ).operation
     elif node.op == "constant":  # A complex one's attribute must not be touched.
         op = node.origin[0].clone().operation

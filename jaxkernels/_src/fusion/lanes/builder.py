@@ -46,11 +46,12 @@ class Builder:
         key = (op, dtype, args, detail)
         scalar = self._scalars.get(key)
         if scalar is None:
-            varying, depth = op == "member", 0
+            varying, depth = op in ("member", "pack"), 0
             for arg in args:
                 varying |= arg.varying
                 depth = max(depth, arg.depth)
-            scalar = Scalar(self, op, dtype, args, detail, varying and op != "any", depth)
+            varying &= op not in ("any", "lane")
+            scalar = Scalar(self, op, dtype, args, detail, varying, depth)
             self._scalars[key] = scalar
         return scalar
 
@@ -83,6 +84,16 @@ class Builder:
     def any(self, flag: Scalar) -> Scalar:
         """Whether it holds in any of the lanes at hand."""
         return self._intern("any", BOOL, (flag,)) if flag.varying else flag
+
+    def pack(self, scalars: Sequence[Scalar]) -> Scalar:
+        """Lane i holds `scalars[i]`. Any other lanes hold numbers that nothing may depend on."""
+        folded = folding.pack(scalars)
+        return self._intern("pack", scalars[0].dtype, tuple(scalars)) if folded is None else folded
+
+    def lane(self, x: Scalar, number: int) -> Scalar:
+        if x.op == "pack":
+            return x.args[min(number, len(x.args) - 1)]
+        return self._intern("lane", x.dtype, (x,), number) if x.varying else x
 
     def member(self) -> Scalar:
         """The lane's number in the batch. Spare lanes repeat the last member."""

@@ -41,6 +41,8 @@ def _scalar(x: Scalar, defined: set[Scalar | Array]) -> None:
         _require(len(dtypes) == 1, f"{x.op} of {dtypes}")
     elif x.op == "select":
         _require([arg.dtype for arg in x.args] == [BOOL, x.dtype, x.dtype], f"select of {dtypes}")
+    elif x.op == "pack":
+        _require(dtypes == {x.dtype} and not any(arg.varying for arg in x.args), "a bad pack")
     elif x.op == "load":
         _access(x.detail[0], x.args[0], x.detail[1], defined)
 

@@ -1,7 +1,7 @@
 """Simplifications that change no result, applied as each Scalar is built."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -113,6 +113,15 @@ def select(condition: Scalar, yes: Scalar, no: Scalar) -> Scalar | None:
         return condition.select(yes, no.args[2])
     if condition.op == "xor" and condition.args[1].op == "const":
         return condition.args[0].select(no, yes)
+    return None
+
+
+def pack(scalars: Sequence[Scalar]) -> Scalar | None:
+    first = scalars[0]
+    if all(x is first for x in scalars):
+        return first
+    if all(x.op == "lane" and (x.args, x.detail) == (first.args, i) for i, x in enumerate(scalars)):
+        return first.args[0]
     return None
 
 

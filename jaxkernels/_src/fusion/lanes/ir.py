@@ -47,6 +47,8 @@ COMPARISONS = ("lt", "le", "eq", "ne")  # Only `ne` holds for NaN.
 # The others are `const`, `select`, `convert` (from a float, only within the integer's range),
 # `bitcast`, `any` (over the lanes), `member` (its number in the batch), `load`, `call`, `call_if`,
 # and `bound`, which a Loop, a Branch, a Vote or a Procedure defines.
+# Only a kernel with no batch, on a machine with vectors, has two more: `pack` gives each of its
+# uniform arguments a lane, and `lane` takes out the one that its detail names.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -179,6 +181,8 @@ class Array:
     data: np.ndarray | None = None  # It is a constant.
     # A loop both reads and writes it, so loads stay where they are written.
     carried: bool = False
+    # A group may keep it in this result's buffer, where its members will be written in the end.
+    lodging: int | None = None
 
     @property
     def is_local(self) -> bool:

@@ -1,7 +1,8 @@
 """Gives each local array a place, which it shares with arrays that live at other times.
 
 A group that waits at a Vote leaves its thread to other groups. So what lives across one is kept in
-the group's *state*, and all else in the thread's *scratch*.
+the group's *state*, and all else in the thread's *scratch*. An array that will be a result *lodges*
+in the group's part of that result instead.
 """
 
 import bisect
@@ -24,6 +25,9 @@ class Memory:
     places: dict[Array | Scalar, Place]  # Of local arrays, and of scalars that outlive a vote.
     scratch_bytes: int
     state_bytes: int  # 0 without votes. Both are multiples of 64.
+    # A last group with spare lanes has too small a part. It keeps them after its state, from here.
+    lodgers: dict[Array, int] = dataclasses.field(default_factory=dict)
+    lodger_bytes: int = 0
 
 
 class _Lifetimes:
@@ -101,9 +105,10 @@ def _first_fit(
     return offsets, -(-total // _LINE) * _LINE
 
 
-def allocate(kernel: ir.Procedure, width: int) -> Memory:
+def allocate(kernel: ir.Procedure, width: int, lodging: bool = False) -> Memory:
     lifetimes = _Lifetimes(kernel.body)
     requests: dict[bool, list[Any]] = {False: [], True: []}
+    lodgers: list[Any] = []
     for thing, span in lifetimes.spans.items():
         in_state = bool(lifetimes.votes) and lifetimes.outlives_vote(thing)
         if isinstance(thing, Array) and not thing.is_local:
@@ -111,9 +116,10 @@ def allocate(kernel: ir.Procedure, width: int) -> Memory:
         if in_state or isinstance(thing, Array):
             entries = max(thing.size, 1) if isinstance(thing, Array) else 1
             size = entries * thing.dtype.itemsize * (width if thing.varying else 1)
-            requests[in_state].append((span, size, thing))
+            lodges = lodging and in_state and isinstance(thing, Array) and thing.lodging is not None
+            (lodgers if lodges else requests[in_state]).append((span, size, thing))
     in_scratch, scratch_bytes = _first_fit(requests[False], 0)
     in_state, state_bytes = _first_fit(requests[True], _LINE if lifetimes.votes else 0)
     places = {thing: Place(False, offset) for thing, offset in in_scratch.items()}
     places.update({thing: Place(True, offset) for thing, offset in in_state.items()})
-    return Memory(places, scratch_bytes, state_bytes)
+    return Memory(places, scratch_bytes, state_bytes, *_first_fit(lodgers, 0))

@@ -7,45 +7,33 @@ import numpy as np
 
 from jaxkernels._src.fusion.batch import operations
 from jaxkernels._src.fusion.graph.nodes import Node, Value
-from jaxkernels._src.fusion.lanes import ir
 from jaxkernels._src.fusion.lowering import (
     control,
     indexing,
     products,
     reductions,
+    routines,
+    rows,
     shapes,
-    tensors,
 )
 from jaxkernels._src.fusion.lowering.scope import Scope
-from jaxkernels._src.fusion.lowering.tensors import Cells, Index, Shape, Stored, Tensor
+from jaxkernels._src.fusion.lowering.tensors import Cells, Shape, Stored, Tensor
 from jaxkernels._src.fusion.scalars.complex import Element
 
 
-def _routine(scope: Scope, node: Node) -> Tensor | list[Tensor]:
-    target = node["call_target_name"]
-    if target == operations.MATMUL:
-        return products.matmul(scope, node)
-    if target == operations.UNDEFINED:
-        return shapes.zeros(scope, node)
-    varying = any(scope[value].varying for value in node.operands)
-    inputs = [scope[value].stored(varying) for value in node.operands]
-    # An empty result has no place for the batch, so its shape still includes it.
-    fields = list(zip(node.results, operations.signature(target).results, strict=True))  # type: ignore[union-attr]
-    stack = next(field.batch_shape(value) for value, field in fields if value.size)
-    outputs = [scope.new(stack + field.core_shape(x), x.dtype, varying) for x, field in fields]
-    arguments = [
-        [ir.Argument(x.array, x.dtype, x.shape) for x in each] for each in (inputs, outputs)
-    ]
-    scope.builder.add(ir.Routine(target, operations.flags(node), *arguments))
-    return [scope.settled(output, backed=True) for output in outputs]
-
-
 def _small_elementwise(scope: Scope, node: Node) -> Tensor:
-    shape, element = node.result.shape, scope.kernel.element
-    columns = [np.broadcast_to(scope[value].cells(), shape).flat for value in node.operands]
-    cells = np.empty(node.result.size, object)
-    cells[:] = [element(node, operands) for operands in zip(*columns, strict=True)]
-    return Cells(scope.builder, cells.reshape(shape), node.result.dtype)
+    shape, kernel = node.result.shape, scope.kernel
+    operands: list[Any] = [np.broadcast_to(scope[value].cells(), shape) for value in node.operands]
+    cells: Any = np.empty(shape, object)
+    if kernel.row_lanes == 1:
+        columns = zip(*(x.flat for x in operands), strict=True)
+        cells.flat = [kernel.element(node, each) for each in columns]
+        return Cells(scope.builder, cells, node.result.dtype)
+    work = operations.work_per_entry(node)
+    for run in rows.best_runs(shape, kernel.row_lanes, work, lambda i: [x[i] for x in operands]):
+        packs = [rows.pack([x[index] for index in run]) for x in operands]
+        rows.put(cells, run, kernel.element(node, packs))
+    return Cells(scope.builder, cells, node.result.dtype)
 
 
 _RULES: dict[str, Callable[[Scope, Node], Any]] = {
@@ -67,7 +55,7 @@ _RULES: dict[str, Callable[[Scope, Node], Any]] = {
     "sort": reductions.sort,
     "top_k": reductions.top_k,
     "dot_general": products.dot_general,
-    "custom_call": _routine,
+    "custom_call": routines.custom_call,
     "while": control.loop,
     "case": control.case,
     "vote": control.vote,
@@ -139,19 +127,21 @@ class _Postponed:
                     place = scope.new(result.shape, result.dtype, varying[result])
                 kept[result] = place
 
-        def entry(index: Index) -> None:
+        def compute(run: rows.Run) -> None:
             known: dict[Value, Element] = {}
+
+            def fetch(x: Value) -> Element:
+                return rows.pack([scope[x].at(shapes.spread(index, x.shape)) for index in run])
+
             for _, node in group:
-                operands = [
-                    known[x] if x in known else scope[x].at(shapes.spread(index, x.shape))
-                    for x in node.operands
-                ]
+                operands = [known[x] if x in known else fetch(x) for x in node.operands]
                 known[node.result] = scope.kernel.element(node, operands)
             for value, stored in kept.items():
-                stored.put(shapes.spread(index, value.shape), known[value])
+                for index, element in zip(run, rows.unpack(known[value], len(run)), strict=True):
+                    stored.put(shapes.spread(index, value.shape), element)
 
         work = sum(operations.work_per_entry(node) for _, node in group)
-        tensors.for_each(scope.builder, shape, entry, 2 + work)
+        rows.for_each_run(scope.builder, shape, scope.kernel.row_lanes, compute, 2 + work)
         for value, stored in kept.items():
             scope.define(value, stored)
 

@@ -2,28 +2,45 @@
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from jaxkernels._src.fusion.graph import counting, simplify
 from jaxkernels._src.fusion.graph.nodes import Block, Node, Value
 from jaxkernels._src.fusion.lanes import ir
 from jaxkernels._src.fusion.lanes.ir import Scalar
-from jaxkernels._src.fusion.lowering import shapes, tensors
+from jaxkernels._src.fusion.lowering import rows, shapes, tensors
 from jaxkernels._src.fusion.lowering.scope import Scope
-from jaxkernels._src.fusion.lowering.tensors import Cells, Stored, Tensor
+from jaxkernels._src.fusion.lowering.tensors import Cells, Shape, Stored, Tensor
 
 _WRITES = ("dynamic_update_slice", "scatter")
 # A loop keeps an array in memory if it writes it at computed places, and has more than this many.
 _MOST_PLACES = 12
 
 
-def _scalars(tensor: Tensor) -> list[Scalar]:
-    return [part for cell in tensor.cells().flat for part in tensors.parts(cell)]
+def _runs(scope: Scope, shape: Shape) -> list[list[tuple[int, ...]]]:
+    """A matrix crosses from block to block with its rows packed, as products leave them."""
+    is_matrix = len(shape) > 1 and min(shape[-2:]) > 2
+    return rows.runs(shape, len(shape) - 1 if is_matrix else None, scope.kernel.row_lanes)
+
+
+def _scalars(scope: Scope, tensor: Tensor) -> list[Scalar]:
+    cells = tensor.cells()
+    packs = (rows.pack([cells[index] for index in run]) for run in _runs(scope, tensor.shape))
+    return [part for each in packs for part in tensors.parts(each)]
+
+
+def _varying(scope: Scope, value: Value) -> list[bool]:
+    """For each of its `_scalars`."""
+    count = tensors.part_type(value.dtype)[1]
+    return [
+        value.varying or len(run) > 1 for run in _runs(scope, value.shape) for _ in range(count)
+    ]
 
 
 def _from_scalars(scope: Scope, value: Value, scalars: Iterator[Scalar]) -> Tensor:
-    count = tensors.part_type(value.dtype)[1]
-    cells = tensors.tabulate(
-        value.shape, lambda _: tensors.whole([next(scalars) for _ in range(count)])
-    )
+    count, cells = tensors.part_type(value.dtype)[1], np.empty(value.shape, object)
+    for run in _runs(scope, value.shape):
+        rows.put(cells, run, tensors.whole([next(scalars) for _ in range(count)]))
     return Cells(scope.builder, cells, value.dtype)
 
 
@@ -51,14 +68,16 @@ def _carried_memory(scope: Scope, loop: Node) -> dict[int, Stored]:
     return memory
 
 
-def _deliver(results: Sequence[Tensor], memory: dict[int, Stored]) -> list[Scalar]:
+def _deliver(scope: Scope, results: Sequence[Tensor], memory: dict[int, Stored]) -> list[Scalar]:
     """Copies a block's results to their memory, and returns the scalars of the others."""
     arrays, moves = {place.array for place in memory.values()}, []
     for index, place in memory.items():
         result = results[index]
         if not (isinstance(result, Stored) and result.array is place.array):
             moves.append((place, result.copy() if result.array in arrays else result))
-    scalars = [x for i, result in enumerate(results) if i not in memory for x in _scalars(result)]
+    scalars = [
+        x for i, result in enumerate(results) if i not in memory for x in _scalars(scope, result)
+    ]
     for place, result in moves:
         place.assign(result)
     return scalars
@@ -75,7 +94,8 @@ def loop(scope: Scope, node: Node) -> list[Tensor]:
     kernel, (head, body) = scope.kernel, node.blocks
     memory = _carried_memory(scope, node)
     in_scalars = [i for i in range(len(node.results)) if i not in memory]
-    initial = [_scalars(scope[node.operands[i]]) for i in in_scalars]
+    initial = [x for i in in_scalars for x in _scalars(scope, scope[node.operands[i]])]
+    varying = [each for i in in_scalars for each in _varying(scope, node.results[i])]
     active = scope.active
 
     def enter(block: Block, carried: list[Scalar]) -> None:
@@ -95,18 +115,9 @@ def loop(scope: Scope, node: Node) -> list[Tensor]:
         enter(body, carried)
         inner = Scope(kernel, body, [place.array for place in memory.values()], active)
         inner.destinations = {body.operands[index]: place for index, place in memory.items()}
-        return _deliver(kernel.lower_block(inner), memory)
+        return _deliver(scope, kernel.lower_block(inner), memory)
 
-    finals = scope.builder.loop(
-        [x for each in initial for x in each],
-        goes_on,
-        step,
-        [
-            node.results[i].varying
-            for i, each in zip(in_scalars, initial, strict=True)
-            for _ in each
-        ],
-    )
+    finals = scope.builder.loop(initial, goes_on, step, varying)
     return _collect(scope, node.results, memory, finals)
 
 
@@ -126,7 +137,7 @@ def case(scope: Scope, node: Node) -> list[Tensor]:
 
     def run(number: int) -> list[Scalar]:
         inner = Scope(kernel, node.blocks[number], owned, scope.active)
-        return _deliver(kernel.lower_block(inner), memory)
+        return _deliver(scope, kernel.lower_block(inner), memory)
 
     def choose(number: int) -> list[Scalar]:
         if number == len(node.blocks) - 1:  # It also takes the indices that are out of range.

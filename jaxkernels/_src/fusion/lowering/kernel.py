@@ -1,5 +1,7 @@
 """A whole kernel: it reads a group's members, runs their graph, and writes the results."""
 
+import math
+
 from jaxkernels._src.fusion.batch.member import Boundary, Member, segments
 from jaxkernels._src.fusion.graph.nodes import Value
 from jaxkernels._src.fusion.lanes import ir
@@ -57,10 +59,32 @@ def _write(builder: Builder, member: Member, number: int, tensor: Tensor) -> Non
         copy()
 
 
+def _pinned(builder: Builder) -> set[ir.Array]:
+    """The arrays that the library reads or writes, which must be in the kernel's own memory."""
+    steps = [x for x in builder.open[0].walk() if isinstance(x, ir.Routine | ir.Transfer)]
+    return {array for step in steps for array in (*step.reads(), *step.writes())}
+
+
+def _lodge(builder: Builder, member: Member, results: list[Tensor]) -> list[int]:
+    """In lockstep, a result need not take up state as well. Returns those that may lodge."""
+    if not any(isinstance(item, ir.Vote) for item in builder.open[0].walk()):
+        return []
+    pinned, arrays, lodgers = _pinned(builder), [tensor.array for tensor in results], []
+    for number, (tensor, output) in enumerate(zip(results, member.outputs, strict=True)):
+        if not isinstance(tensor, Stored) or not tensor.varying or output.partial:
+            continue
+        shape = member.batch_shape
+        in_order = tuple(tensor.size * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+        alone = tensor.array not in pinned and arrays.count(tensor.array) == 1
+        if alone and output.placement == in_order:
+            tensor.array.lodging = len(member.inputs) + number
+            lodgers.append(number)
+    return lodgers
+
+
 def _compute_in_place(builder: Builder, member: Member, results: list[Tensor]) -> set[int]:
     """Without a batch, a result's memory can be its buffer. Returns those for which it now is."""
-    routines = [item for item in builder.open[0].walk() if isinstance(item, ir.Routine)]
-    pinned = {array for routine in routines for array in (*routine.reads(), *routine.writes())}
+    pinned = _pinned(builder)
     placed = set()
     for number, tensor in enumerate(results):
         if isinstance(tensor, Stored) and tensor.array.is_local and tensor.array not in pinned:
@@ -69,16 +93,23 @@ def _compute_in_place(builder: Builder, member: Member, results: list[Tensor]) -
     return placed
 
 
-def lower(member: Member, machine: ir.Machine, small: int, written_products: int) -> ir.Procedure:
+def lower(
+    member: Member, machine: ir.Machine, small: int, written_products: int, row_lanes: int = 1
+) -> ir.Procedure:
     """Its buffers are the member's inputs, then its outputs."""
     builder = Builder(machine)
-    kernel = Kernel(builder, member.batch_shape, small, written_products, blocks.lower_block)
+    kernel = Kernel(
+        builder, member.batch_shape, small, written_products, row_lanes, blocks.lower_block
+    )
     scope = Scope(kernel, member.body)
     for buffer, value in enumerate(member.body.parameters):
         scope.define(value, _read(scope, member, buffer))
     results = blocks.lower_block(scope)
     placed = set() if member.batch_shape else _compute_in_place(builder, member, results)
+    lodgers = _lodge(builder, member, results)
     for number, tensor in enumerate(results):
-        if number not in placed:
+        if number not in placed and number not in lodgers:
             _write(builder, member, number, tensor)
+    for number in lodgers:  # Last, since this overwrites what the others may have been read from.
+        _write(builder, member, number, results[number].copy())
     return ir.Procedure("kernel", [], builder.open[0])

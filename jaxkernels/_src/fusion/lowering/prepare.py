@@ -6,6 +6,7 @@ from typing import Any
 from jaxkernels._src.fusion.batch import dimensions
 from jaxkernels._src.fusion.graph import counting, simplify
 from jaxkernels._src.fusion.graph.nodes import Block, Node, Value, splice, substitute
+from jaxkernels._src.fusion.lowering import stacks
 
 # Loops this short are written out. That makes constants of the rotations of JAX's random numbers.
 _MOST_TRIPS, _MOST_NODES = 5, 400
@@ -130,6 +131,9 @@ def prepare(body: Block) -> Block:
     substitute(prepared, replacements)
     replacements.clear()
     _merge_equal(prepared, {}, replacements)
+    substitute(prepared, replacements)
+    replacements.clear()
+    stacks.share(prepared, replacements)
     substitute(prepared, replacements)
     simplify.remove_dead(prepared)
     return prepared

@@ -3,13 +3,15 @@
 import functools
 import itertools
 import math
-from collections.abc import Callable, Sequence
-from typing import Any
+import operator
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
 
 from jaxkernels._src.fusion.batch import dimensions, operations
 from jaxkernels._src.fusion.graph.nodes import Node, Value
-from jaxkernels._src.fusion.lanes.ir import Scalar
-from jaxkernels._src.fusion.lowering import reductions, tensors
+from jaxkernels._src.fusion.lanes.ir import INT64, Scalar
+from jaxkernels._src.fusion.lowering import reductions, rows, tensors
 from jaxkernels._src.fusion.lowering.scope import Scope
 from jaxkernels._src.fusion.lowering.tensors import Cells, Index, Position, Shape, Tensor
 from jaxkernels._src.fusion.scalars import rules
@@ -19,80 +21,156 @@ from jaxkernels._src.fusion.scalars.complex import Complex, Element
 Factor = Callable[[Index, Index], Element]
 
 
-def _tile(rows: int, columns: int, most: int) -> tuple[int, int]:
+def _tile(extents: Sequence[int], most: int) -> tuple[int, ...]:
     """The tile that covers the result with the fewest loads and multiplications."""
 
-    def work(tile: tuple[int, int]) -> float:
-        height, width = tile
-        step = max(height * width, 8) + height + width  # Fewer sums only wait for each other.
-        return -(-rows // height) * -(-columns // width) * step
+    def work(tile: tuple[int, ...]) -> float:
+        step = max(math.prod(tile), 8) + sum(tile)  # Fewer sums only wait for each other.
+        return step * math.prod(-(-n // size) for n, size in zip(extents, tile, strict=True))
 
-    tiles = itertools.product(range(1, min(rows, most) + 1), range(1, min(columns, most) + 1))
-    return min((tile for tile in tiles if tile[0] * tile[1] <= most), key=work)
+    tiles = itertools.product(*(range(1, min(extent, most) + 1) for extent in extents))
+    return min((tile for tile in tiles if math.prod(tile) <= most), key=work)
 
 
-def _multiply(
-    scope: Scope,
-    result: Value,
-    summed: Shape,
-    factors: tuple[Factor, Factor],
-    tiled: Sequence[int | None],
-    varying: bool,
-) -> Tensor:
+def _tile_start(number: Position, size: int, extent: int) -> Position:
+    """The last tile overlaps the one before."""
+    start, last = number * size, extent - size
+    if extent % size == 0:
+        return start
+    return start.apply("min", last) if isinstance(start, Scalar) else min(start, last)
+
+
+class _Product:
     """`tiled` names, for each factor, a dimension of the result that the other lacks."""
-    builder, shape, dtype = scope.builder, result.shape, result.dtype
-    zero, terms = tensors.constant(builder, 0, dtype), math.prod(summed)
 
-    def apply(op: str, *operands: Element) -> Element:
-        return rules.apply(op, operands, dtype, {})
+    def __init__(
+        self,
+        scope: Scope,
+        result: Value,
+        summed: Shape,
+        factors: tuple[Factor, Factor],
+        tiled: Sequence[int | None],
+        varying: bool,
+    ) -> None:
+        self._scope, self._shape, self._dtype = scope, result.shape, result.dtype
+        self._summed, self._factors, self._tiled, self._varying = summed, factors, tiled, varying
+        self._terms, self._lanes = math.prod(summed), scope.kernel.row_lanes
 
-    def include(entries: list[Index], indices: Sequence[Index], totals: list[Element]) -> Any:
-        totals = list(totals)
-        for inner in indices:
-            for i, entry in enumerate(entries):
-                product = apply("multiply", *(apply("convert", f(entry, inner)) for f in factors))
-                totals[i] = product if terms == 1 else apply("add", totals[i], product)
-        return totals
+    def compute(self) -> Tensor:
+        work = math.prod(self._shape) * self._terms
+        if self._scope.is_small(self._shape) and work <= self._scope.kernel.written_products:
+            return self._written_out()
+        return self._in_tiles()
 
-    def sums(entries: list[Index], unrolled: int) -> list[Element]:
-        return reductions.fold(
-            builder,
-            summed,
-            [zero] * len(entries),
-            functools.partial(include, entries),
-            varying,
-            lambda x, y: [apply("add", *pair) for pair in zip(x, y, strict=True)],
-            unrolled,
+    def _apply(self, op: str, *operands: Element) -> Element:
+        return rules.apply(op, operands, self._dtype, {})
+
+    def _term(self, places: Iterable[tuple[Index, Index]]) -> Element:
+        """With a lane for each pair of the result's index and the summed one."""
+        pairs = [[factor(*place) for factor in self._factors] for place in places]
+        operands = (self._apply("convert", rows.pack(each)) for each in zip(*pairs, strict=True))
+        return self._apply("multiply", *operands)
+
+    def _fold(
+        self,
+        summed: Shape,
+        terms: Callable[[Index], list[Element]],
+        count: int,
+        unrolled: int,
+        packed: bool,
+    ) -> list[Element]:
+        def add(x: list[Element], y: list[Element]) -> list[Element]:
+            return [self._apply("add", *pair) for pair in zip(x, y, strict=True)]
+
+        def include(indices: Sequence[Index], totals: list[Element]) -> list[Element]:
+            return functools.reduce(add, map(terms, indices), totals)
+
+        if self._terms == 1:
+            return terms((0,) * len(summed))
+        builder, varying = self._scope.builder, self._varying or packed
+        zeros = [tensors.constant(builder, 0, self._dtype)] * count
+        return reductions.fold(builder, summed, zeros, include, varying, add, unrolled)
+
+    def _sums(self, runs: Sequence[rows.Run], unrolled: int) -> list[Element]:
+        """Of the runs' entries, in order."""
+
+        def terms(inner: Index) -> list[Element]:
+            return [self._term((entry, inner) for entry in run) for run in runs]
+
+        longest = len(runs[0])
+        totals = self._fold(self._summed, terms, len(runs), unrolled, packed=longest > 1)
+        return [
+            x for i, run in enumerate(runs) for x in rows.unpack(totals[i], longest)[: len(run)]
+        ]
+
+    def _sums_across_lanes(self, entries: Sequence[Index], unrolled: int) -> list[Element]:
+        """The lanes share the terms of each entry."""
+        lanes, (whole, rest) = self._lanes, divmod(self._terms, self._lanes)
+
+        def terms(start: Position, count: int) -> list[Element]:
+            return [self._term((entry, [start + i]) for i in range(count)) for entry in entries]
+
+        totals = self._fold(
+            (whole,), lambda i: terms(i[0] * lanes, lanes), len(entries), unrolled, packed=True
         )
+        parts = [rows.unpack(total, lanes) for total in totals]
+        for i in range(rest):
+            for each, term in zip(parts, terms(whole * lanes + i, 1), strict=True):
+                each.append(term)
+        return [reductions.tree(each, functools.partial(self._apply, "add")) for each in parts]
 
-    if scope.is_small(shape) and result.size * terms <= scope.kernel.written_products:
-        return Cells(builder, tensors.tabulate(shape, lambda i: sums([i], terms)[0]), dtype)
+    def _written_out(self) -> Tensor:
+        def operands(entry: Index) -> list[Element]:
+            return [f(entry, inner) for inner in np.ndindex(self._summed) for f in self._factors]
 
-    most = (builder.machine.registers * 3 // 4 - 2) // tensors.part_type(dtype)[1]
-    extents = [1 if dim is None else shape[dim] for dim in tiled]
-    tile = {
-        dim: size
-        for dim, size in zip(tiled, _tile(*extents, most), strict=True)  # type: ignore[call-arg]
-        if dim is not None
-    }
-    stored = scope.new(shape, dtype, varying)
+        cells = np.empty(self._shape, object)
+        for run in rows.best_runs(self._shape, self._lanes, self._terms, operands):
+            for entry, total in zip(run, self._sums([run], self._terms), strict=True):
+                cells[entry] = total
+        return Cells(self._scope.builder, cells, self._dtype)
 
-    def compute(numbers: Index) -> None:
-        spans = []
-        for dim, number in enumerate(numbers):
-            size = tile.get(dim, 1)
-            start: Position = number * size
-            if shape[dim] % size:  # The last tile overlaps the one before.
-                last = shape[dim] - size
-                start = start.apply("min", last) if isinstance(start, Scalar) else min(start, last)
-            spans.append([start + i for i in range(size)])
-        entries: list[Index] = list(itertools.product(*spans))
-        for entry, total in zip(entries, sums(entries, max(8 // len(entries), 1)), strict=True):
-            stored.put(entry, total)
+    def _is_dense(self, side: int, dim: int | None) -> bool:
+        """Whether a factor is consecutive along a dimension of the result, or else the sum's."""
+        shape, place = (*self._shape, *self._summed), len(self._shape) if dim is None else dim
+        if self._lanes == 1 or shape[place] < self._lanes:
+            return False
+        anywhere = self._scope.builder.bound(INT64, False)
+        index: list[Position] = [anywhere if extent > 1 else 0 for extent in shape]
+        neighbours = ([*index[:place], anywhere + i, *index[place + 1 :]] for i in (0, 1))
+        rank, factor = len(self._shape), self._factors[side]
+        return rows.are_adjacent([factor(each[:rank], each[rank:]) for each in neighbours])
 
-    counts = tuple(-(-extent // tile.get(dim, 1)) for dim, extent in enumerate(shape))
-    tensors.for_each(builder, counts, compute, 100)
-    return scope.settled(stored, backed=True)
+    def _in_tiles(self) -> Tensor:
+        scope, shape = self._scope, self._shape
+        sides = [(side, dim) for side, dim in enumerate(self._tiled) if dim is not None]
+        along = next((dim for side, dim in sides[::-1] if self._is_dense(side, dim)), None)
+        across = along is None and len(self._summed) == 1
+        across = across and all(self._is_dense(side, None) for side in (0, 1))
+
+        most = (scope.builder.machine.registers * 3 // 4 - 2) // tensors.part_type(self._dtype)[1]
+        lanes = {dim: self._lanes if dim == along else 1 for _, dim in sides}
+        tile = [1] * len(shape)
+        sizes = _tile([-(-shape[dim] // count) for dim, count in lanes.items()], most)
+        for (dim, count), size in zip(lanes.items(), sizes, strict=True):
+            tile[dim] = min(size * count, shape[dim])
+        stored = scope.new(shape, self._dtype, self._varying)
+
+        def compute(numbers: Index) -> None:
+            starts = list(map(_tile_start, numbers, tile, shape))
+            runs = [
+                [list(map(operator.add, starts, offsets)) for offsets in run]
+                for run in rows.runs(tuple(tile), along, self._lanes)
+            ]
+            entries, unrolled = [entry for run in runs for entry in run], max(8 // len(runs), 1)
+            totals = (
+                self._sums_across_lanes(entries, unrolled) if across else self._sums(runs, unrolled)
+            )
+            for entry, total in zip(entries, totals, strict=True):
+                stored.put(entry, total)
+
+        counts = tuple(-(-extent // size) for extent, size in zip(shape, tile, strict=True))
+        tensors.for_each(scope.builder, counts, compute, 100)
+        return scope.settled(stored, backed=True)
 
 
 def dot_general(scope: Scope, node: Node) -> Tensor:
@@ -117,14 +195,14 @@ def dot_general(scope: Scope, node: Node) -> Tensor:
 
         return entry
 
-    return _multiply(
+    return _Product(
         scope,
         node.result,
         tuple(operands[0].shape[dim] for dim in numbers.lhs_contracting_dimensions),
         (factor(0), factor(1)),
         [max(dims, key=shape.__getitem__, default=None) for dims in own],
         any(x.varying for x in operands),
-    )
+    ).compute()
 
 
 def matmul(scope: Scope, node: Node) -> Tensor:
@@ -145,4 +223,5 @@ def matmul(scope: Scope, node: Node) -> Tensor:
 
     summed = (a.shape[-2 if flags["transpose_a"] else -1],)
     factors = (factor(a, "a"), factor(b, "b"))
-    return _multiply(scope, node.result, summed, factors, [rank, rank + 1], a.varying or b.varying)
+    varying = a.varying or b.varying
+    return _Product(scope, node.result, summed, factors, [rank, rank + 1], varying).compute()

@@ -92,13 +92,10 @@ def fold(
     return span((), 0, shape[0], initial) if all(shape) else initial
 
 
-def _tree(terms: list[Elements], combine: Callable[[Elements, Elements], Elements]) -> Elements:
+def tree(terms: list[Any], combine: Callable[[Any, Any], Any]) -> Any:
     """Pairwise, which is quicker than a chain and more accurate."""
-    if len(terms) == 1:
-        return terms[0]
-    return combine(
-        _tree(terms[: len(terms) // 2], combine), _tree(terms[len(terms) // 2 :], combine)
-    )
+    half = len(terms) // 2
+    return combine(tree(terms[:half], combine), tree(terms[half:], combine)) if half else terms[0]
 
 
 def build_several(
@@ -142,7 +139,7 @@ def reduce(scope: Scope, node: Node) -> list[Tensor]:
         def include(indices: Sequence[Index], totals: Elements) -> Elements:
             terms = list(map(term, indices))
             if kind:
-                terms = [_tree(terms, combine)]
+                terms = [tree(terms, combine)]
             return functools.reduce(combine, terms, totals)
 
         merge = combine if kind == "add" and node.operands[1].known == 0 else None

@@ -26,6 +26,7 @@ class Kernel:
     batch_shape: tuple[int, ...]
     small: int  # Arrays of up to this many entries are Cells.
     written_products: int  # Products of up to this many multiplications are written out.
+    row_lanes: int  # How many entries of one array may share a vector: 1 if there is a batch.
     lower_block: Callable[[Scope], list[Tensor]]
     tensors: dict[Value, Tensor] = dataclasses.field(default_factory=dict)
 

@@ -16,7 +16,7 @@ ENTRY = "kernel"
 class _Renderer:
     def __init__(self, text: Text, members: int, memory: Memory) -> None:
         self.steps: list[ir.Transfer | ir.Routine] = []
-        self._text, self._values = text, Values(text, memory)
+        self._text, self._values = text, Values(text, members, memory)
         self._scalars = Scalars(text, self._values, members)
         self._resumes: list[str] = []
 
@@ -101,7 +101,8 @@ class _Renderer:
     def kernel(self, kernel: ir.Procedure) -> None:
         self._text.start("start")
         self._block(kernel.body)
-        entry = [f"define i32 @{ENTRY}(ptr %frame) #0 {{"]
+        # Unless the stack is aligned, spilled vectors straddle cache lines.
+        entry = [f"define i32 @{ENTRY}(ptr %frame) alignstack(64) #0 {{"]
         for name in ("scratch", "state", "buffers", "steps"):
             entry.append(
                 f"%{name}.at = getelementptr i8, ptr %frame, i64 {getattr(program.FRAME, name)}"
@@ -134,10 +135,10 @@ class _Renderer:
 
 
 def render(
-    procedures: Sequence[ir.Procedure], width: int, members: int, memory: Memory
+    procedures: Sequence[ir.Procedure], width: int, members: int, memory: Memory, has_gathers: bool
 ) -> tuple[str, list[ir.Transfer | ir.Routine]]:
     """The module for a kernel and its functions, and the steps that it calls by number."""
-    text = Text(width)
+    text = Text(width, has_gathers)
     renderer = _Renderer(text, members, memory)
     renderer.kernel(procedures[0])
     for procedure in procedures[1:]:

@@ -85,6 +85,11 @@ class Scalars:
         if op in ("convert", "bitcast"):
             cast = "bitcast" if op == "bitcast" else _conversion(x.args[0].dtype, x.dtype)
             return self._text.emit(f"{cast} {self._values.typed(x.args[0], varying)} to {kind}")
+        if op == "pack":
+            return self._pack(x)
+        if op == "lane":
+            vector = self._values.typed(x.args[0], True)
+            return self._text.emit(f"extractelement {vector}, i64 {x.detail}")
         if op == "any":
             return self._any(x.args[0])
         if op == "member":
@@ -94,6 +99,13 @@ class Scalars:
             name = f"smin.{self._text.suffix(INT64, True)}"
             return self._text.intrinsic(name, kind, [(kind, number), (kind, last)])
         return self._call(x.detail, x.args) if op == "call" else self._call_if(x)
+
+    def _pack(self, x: Scalar) -> str:
+        kind, vector = self._text.type(x.dtype, True), "poison"
+        for lane in range(self._text.width):
+            entry = self._values.typed(x.args[min(lane, len(x.args) - 1)], False)
+            vector = self._text.emit(f"insertelement {kind} {vector}, {entry}, i64 {lane}")
+        return vector
 
     def _any(self, flag: Scalar) -> str:
         lanes = self._text.width if flag.varying else 1

@@ -19,8 +19,8 @@ def _literal(value: bool | int | float, dtype: np.dtype) -> str:
 
 
 class Text:
-    def __init__(self, width: int) -> None:
-        self.width = width
+    def __init__(self, width: int, has_gathers: bool) -> None:
+        self.width, self.has_gathers = width, has_gathers
         self.lines: list[str] = []
         self.globals: dict[object, str] = {}
         self.label = ""  # Of the block that is being written.

@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from jaxkernels._src.fusion.cpu.llvm.text import Text, element
+from jaxkernels._src.fusion.cpu import program
+from jaxkernels._src.fusion.cpu.llvm import gathers
+from jaxkernels._src.fusion.cpu.llvm.text import Text
 from jaxkernels._src.fusion.lanes import ir
 from jaxkernels._src.fusion.lanes.ir import BOOL, Array, Scalar
 from jaxkernels._src.fusion.lanes.memory import Memory
@@ -10,17 +12,21 @@ from jaxkernels._src.fusion.lanes.memory import Memory
 _BYTE = np.dtype(np.uint8)
 
 
+def _stored(dtype: np.dtype) -> np.dtype:
+    return _BYTE if dtype == BOOL else dtype
+
+
 class Values:
-    def __init__(self, text: Text, memory: Memory) -> None:
+    def __init__(self, text: Text, members: int, memory: Memory) -> None:
         self.prologue: list[str] = []  # It runs on each entry to the kernel.
-        self._text, self._places = text, memory.places
+        self._text, self._members, self._memory, self._places = text, members, memory, memory.places
         self._names: dict[Scalar | Array, str] = {}
 
     def value(self, x: Scalar, varying: bool) -> str:
         if x.op == "const":
             return self._text.constant(x.detail, x.dtype, varying)
         in_state = x in self._places
-        name = self._read(self._base(x), x.dtype, x.varying) if in_state else self._names[x]
+        name = self._read(x, self._base(x)) if in_state else self._names[x]
         return self._text.splat(name, x.dtype) if varying and not x.varying else name
 
     def typed(self, x: Scalar, varying: bool) -> str:
@@ -29,11 +35,25 @@ class Values:
     def define(self, x: Scalar, name: str) -> None:
         self._names[x] = name
         if x in self._places:
-            self._write(self._base(x), name, x.dtype, x.varying)
+            self._write(x, self._base(x), name)
 
     def field(self, offset: int, kind: str) -> str:
         address = self._text.emit(f"getelementptr i8, ptr %frame, i64 {offset}")
         return self._text.emit(f"load {kind}, ptr {address}")
+
+    def _find_lodger(self, array: Array, name: str) -> list[str]:
+        spare = self._memory.state_bytes + self._memory.lodgers[array]
+        return [
+            f"{name}.field = getelementptr i8, ptr %frame, i64 {program.FRAME.first}",
+            f"{name}.first = load i64, ptr {name}.field",
+            f"{name}.at = getelementptr ptr, ptr %buffers, i64 {array.lodging}",
+            f"{name}.buffer = load ptr, ptr {name}.at",
+            f"{name}.skip = mul i64 {name}.first, {array.size * array.dtype.itemsize}",
+            f"{name}.part = getelementptr i8, ptr {name}.buffer, i64 {name}.skip",
+            f"{name}.spare = getelementptr i8, ptr %state, i64 {spare}",
+            f"{name}.fits = icmp sle i64 {name}.first, {self._members - self._text.width}",
+            f"{name} = select i1 {name}.fits, ptr {name}.part, ptr {name}.spare",
+        ]
 
     def _base(self, thing: Array | Scalar) -> str:
         if thing in self._places:
@@ -43,7 +63,9 @@ class Values:
         assert isinstance(thing, Array)
         if thing not in self._names:
             name = self._text.fresh()
-            if thing.data is None:
+            if thing in self._memory.lodgers:
+                self.prologue += self._find_lodger(thing, f"%{name}")
+            elif thing.data is None:
                 self.prologue += [
                     f"%{name}.at = getelementptr ptr, ptr %buffers, i64 {thing.buffer}",
                     f"%{name} = load ptr, ptr %{name}.at",
@@ -55,81 +77,83 @@ class Values:
             self._names[thing] = f"%{name}" if thing.data is None else f"@{name}"
         return self._names[thing]
 
-    def _address(self, array: Array, index: Scalar, offset: int) -> str:
-        """A vector of pointers if the index varies."""
-        stored = _BYTE if array.dtype == BOOL else array.dtype
-        entry = self._text.type(stored, array.varying)
-        address = self._base(array)
+    def _row(self, array: Array, index: Scalar, offset: int) -> str:
+        """The address of an entry, or of the part that is the same in all lanes."""
+        text, address = self._text, self._base(array)
+        entry = text.type(_stored(array.dtype), array.varying)
         if offset:
-            address = self._text.emit(f"getelementptr {entry}, ptr {address}, i64 {offset}")
-        if index.op == "const":
+            address = text.emit(f"getelementptr {entry}, ptr {address}, i64 {offset}")
+        if index.op == "const" or self._scatters(index):
             return address
-        kind, position = self._text.type(index.dtype, index.varying), self.value(index, False)
-        if index.varying and array.varying:
-            width = self._text.constant(self._text.width, index.dtype, True)
-            row = self._text.emit(f"mul {kind} {position}, {width}")
-            position = self._text.emit(f"add {kind} {row}, {self._text.lane_numbers(index.dtype)}")
-            entry = element(stored)
-        return self._text.emit(f"getelementptr {entry}, ptr {address}, {kind} {position}")
+        return text.emit(
+            f"getelementptr {entry}, ptr {address}, {self.typed(index, index.varying)}"
+        )
 
-    def _alignment(self, dtype: np.dtype, varying: bool) -> int:
-        return min(64, dtype.itemsize * (self._text.width if varying else 1))
+    def _scatters(self, index: Scalar) -> bool:
+        return index.varying and self._text.width > 1
 
-    def _read(self, address: str, dtype: np.dtype, varying: bool, gather: bool = False) -> str:
-        stored = _BYTE if dtype == BOOL else dtype
-        kind = self._text.type(stored, varying)
-        if gather and self._text.width > 1:
-            name = self._text.intrinsic(
-                f"masked.gather.{self._text.suffix(stored, True)}.v{self._text.width}p0",
-                kind,
-                [
-                    (f"<{self._text.width} x ptr>", address),
-                    ("i32", str(dtype.itemsize)),
-                    (self._text.type(BOOL, True), self._text.constant(True, BOOL, True)),
-                    (kind, "poison"),
-                ],
+    def _positions(self, array: Array, index: Scalar) -> gathers.Positions:
+        """Of each lane's number, from `_row`."""
+        text, position = self._text, self.value(index, True)
+        kind = text.type(index.dtype, True)
+        if array.varying:
+            row = text.emit(
+                f"mul {kind} {position}, {text.constant(text.width, index.dtype, True)}"
             )
-        else:
-            name = self._text.emit(
-                f"load {kind}, ptr {address}, align {self._alignment(dtype, varying)}"
-            )
-        return self._text.emit(f"icmp ne {kind} {name}, zeroinitializer") if dtype == BOOL else name
+            position = text.emit(f"add {kind} {row}, {text.lane_numbers(index.dtype)}")
+        return gathers.Positions(kind, position)
 
-    def _write(
-        self, address: str, name: str, dtype: np.dtype, varying: bool, scatter: bool = False
-    ) -> None:
-        if dtype == BOOL:
-            flags, dtype = self._text.type(BOOL, varying), _BYTE
-            name = self._text.emit(f"zext {flags} {name} to {self._text.type(dtype, varying)}")
-        kind = self._text.type(dtype, varying)
-        if scatter and self._text.width > 1:
-            self._text.intrinsic(
-                f"masked.scatter.{self._text.suffix(dtype, True)}.v{self._text.width}p0",
-                "void",
-                [
-                    (kind, name),
-                    (f"<{self._text.width} x ptr>", address),
-                    ("i32", str(dtype.itemsize)),
-                    (self._text.type(BOOL, True), self._text.constant(True, BOOL, True)),
-                ],
-            )
-        else:
-            alignment = self._alignment(dtype, varying)
-            self._text.lines.append(f"store {kind} {name}, ptr {address}, align {alignment}")
+    def _alignment(self, thing: Array | Scalar) -> int:
+        lanes = self._text.width if thing.varying and thing not in self._memory.lodgers else 1
+        return min(64, thing.dtype.itemsize * lanes)
+
+    def _read(self, thing: Array | Scalar, address: str) -> str:
+        kind = self._text.type(_stored(thing.dtype), thing.varying)
+        name = self._text.emit(f"load {kind}, ptr {address}, align {self._alignment(thing)}")
+        return self._from_stored(name, thing.dtype, thing.varying)
+
+    def _write(self, thing: Array | Scalar, address: str, name: str, blend: bool = False) -> None:
+        # Unless it is volatile, LLVM makes a masked store of a blend, which is slow on AMD.
+        store = "store volatile" if blend and thing.varying else "store"
+        kind = self._text.type(_stored(thing.dtype), thing.varying)
+        name = self._to_stored(name, thing.dtype, thing.varying)
+        self._text.lines.append(
+            f"{store} {kind} {name}, ptr {address}, align {self._alignment(thing)}"
+        )
+
+    def _from_stored(self, name: str, dtype: np.dtype, varying: bool) -> str:
+        if dtype != BOOL:
+            return name
+        return self._text.emit(f"icmp ne {self._text.type(_BYTE, varying)} {name}, zeroinitializer")
+
+    def _to_stored(self, name: str, dtype: np.dtype, varying: bool) -> str:
+        if dtype != BOOL:
+            return name
+        flags, numbers = (self._text.type(each, varying) for each in (BOOL, _BYTE))
+        return self._text.emit(f"zext {flags} {name} to {numbers}")
+
+    def _fetch(self, array: Array, index: Scalar, row: str) -> str:
+        if not self._scatters(index):
+            return self._read(array, row)
+        name = gathers.gather(self._text, _stored(array.dtype), row, self._positions(array, index))
+        return self._from_stored(name, array.dtype, True)
 
     def load(self, x: Scalar) -> str:
-        address = self._address(x.detail[0], x.args[0], x.detail[1])
-        return self._read(address, x.dtype, x.varying, x.args[0].varying)
+        (array, offset), (index,) = x.detail, x.args
+        return self._fetch(array, index, self._row(array, index, offset))
 
     def store(self, store: ir.Store) -> None:
-        dtype, varying, scatter = store.array.dtype, store.array.varying, store.index.varying
-        name = self.value(store.value, varying)
-        address = self._address(store.array, store.index, store.offset)
-        if store.mask is not None:
-            kind, old = (
-                self._text.type(dtype, varying),
-                self._read(address, dtype, varying, scatter),
+        array, index, mask = store.array, store.index, store.mask
+        name, row = self.value(store.value, array.varying), self._row(array, index, store.offset)
+        if mask is not None:
+            kind, old = self._text.type(array.dtype, array.varying), self._fetch(array, index, row)
+            flag = self.typed(mask, mask.varying)
+            name = self._text.emit(f"select {flag}, {kind} {name}, {kind} {old}")
+        if self._scatters(index):
+            name, positions = (
+                self._to_stored(name, array.dtype, True),
+                self._positions(array, index),
             )
-            mask = self.typed(store.mask, store.mask.varying)
-            name = self._text.emit(f"select {mask}, {kind} {name}, {kind} {old}")
-        self._write(address, name, dtype, varying, scatter)
+            gathers.scatter(self._text, _stored(array.dtype), row, positions, name)
+        else:
+            self._write(array, row, name, blend=mask is not None or store.value.op == "select")
