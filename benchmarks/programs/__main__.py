@@ -5,7 +5,6 @@ import contextlib
 import functools
 import json
 import os
-import re
 import statistics
 import subprocess
 import sys
@@ -21,7 +20,7 @@ from tqdm import tqdm
 import jaxkernels
 from benchmarks import machine, measure, report
 from benchmarks.operation import LEAST_RATIO
-from benchmarks.programs import catalog
+from benchmarks.programs import catalog, memory
 
 PROGRAMS = catalog.PLAIN | catalog.LIBRARY
 SIDES = {
@@ -34,7 +33,7 @@ SIDES = {
 class Side(NamedTuple):
     run: Callable[[], Any]
     compile_seconds: float  # Lowering and compiling. Tracing is the same for all.
-    mebibytes: float  # XLA's temporary arrays, and the scratch of fused kernels on every thread.
+    mebibytes: float
 
 
 def compile_sides(name: str, scale: int, sides: list[str]) -> dict[str, Side]:
@@ -47,10 +46,10 @@ def compile_sides(name: str, scale: int, sides: list[str]) -> dict[str, Side]:
             lowered = traced.lower()
             executable = lowered.compile()
             seconds = time.perf_counter() - start
-        scratch = max(map(int, re.findall(r'scratch_bytes = "(\d+)', lowered.as_text())), default=0)
-        memory = executable.memory_analysis().temp_size_in_bytes + scratch * machine.cores()
         compiled[side] = Side(
-            lambda run=executable: jax.block_until_ready(run(*arguments)), seconds, memory / 2**20
+            lambda run=executable: jax.block_until_ready(run(*arguments)),
+            seconds,
+            memory.mebibytes(lowered, executable),
         )
     return compiled
 
@@ -103,11 +102,13 @@ def summary(rows: list[report.Row]) -> str:
         row["ours compile s"] > max(2 * row["stock compile s"], row["stock compile s"] + 3)
         for row in rows
     )
+    larger = sum(row["ours MiB"] > row["stock MiB"] for row in rows)
     return "\n".join(
         [
             *lines,
             f"Below {LEAST_RATIO}x of fuse=False: {slow} of {len(rows)}",
             f"Compiling takes over twice stock's time, and over 3 s more: {late} of {len(rows)}",
+            f"More memory than stock: {larger} of {len(rows)}",
             f"import jaxkernels: {import_milliseconds():.0f} ms",
         ]
     )

@@ -1,50 +1,78 @@
-"""Times fused programs on one core and on all, each in a process of its own."""
+"""Shows how fused programs' time and memory grow with the batch, and how they use the cores."""
 
 import argparse
 import concurrent.futures
 import multiprocessing
 import os
+from typing import NamedTuple
 
 import jax
 
 import jaxkernels
 from benchmarks import machine, measure, report
-from benchmarks.programs import catalog
+from benchmarks.programs import catalog, memory
 
 PROGRAMS = catalog.PLAIN | catalog.LIBRARY
 USUAL = ("kalman_grad", "flow_logdet", "point_normals", "ilqr", "diffrax_stiff", "optimistix_lm")
 
 
-def milliseconds(names: list[str], scale: int, cores: set[int]) -> list[float]:
-    os.sched_setaffinity(0, cores)  # Before XLA counts them.
+class Measured(NamedTuple):
+    milliseconds: float
+    mebibytes: float
+
+
+def fused(name: str, scale: int) -> Measured:
+    function, arguments = PROGRAMS[name](scale)
+    with jaxkernels.enabled():
+        lowered = jax.jit(function).lower(*arguments)
+        run = lowered.compile()
+    seconds = measure.median_seconds({name: lambda: jax.block_until_ready(run(*arguments))}, 0.3)
+    return Measured(1e3 * seconds[name], memory.mebibytes(lowered, run))
+
+
+def stock_mebibytes(name: str, scale: int) -> float:
+    function, arguments = PROGRAMS[name](scale)
+    lowered = jax.jit(function).lower(*arguments)
+    return memory.mebibytes(lowered, lowered.compile())
+
+
+def on_one_core(names: list[str], scale: int) -> list[float]:
+    """For a new process, in which XLA has not yet counted the cores."""
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     machine.prepare()
-    jaxkernels.enable()
-    times = []
-    for name in names:
-        function, arguments = PROGRAMS[name](scale)
-        run = jax.jit(function)
-        sides = {name: lambda run=run, arguments=arguments: jax.block_until_ready(run(*arguments))}
-        times.append(1e3 * measure.median_seconds(sides, 0.3)[name])
-    return times
+    return [fused(name, scale).milliseconds for name in names]
+
+
+def compare(name: str, scale: int, one_core_milliseconds: float) -> report.Row:
+    small, large = fused(name, 1), fused(name, scale)
+    return {
+        "program": name,
+        "ms": small.milliseconds,
+        f"ms at {scale}x": large.milliseconds,
+        "time grows by": large.milliseconds / small.milliseconds,
+        "MiB": small.mebibytes,
+        f"MiB at {scale}x": large.mebibytes,
+        f"stock MiB at {scale}x": stock_mebibytes(name, scale),
+        f"one core ms at {scale}x": one_core_milliseconds,
+        "over one core": one_core_milliseconds / large.milliseconds,
+    }
 
 
 def main() -> None:
     machine.prepare()
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks.programs.scaling", description=__doc__
+    )
     parser.add_argument("--programs", nargs="+", choices=PROGRAMS, default=USUAL, metavar="NAME")
     parser.add_argument("--scale", type=int, default=10, help="multiplies each batch")
     options = parser.parse_args()
-    cores, columns = os.sched_getaffinity(0), []
-    for allowed in ({min(cores)}, cores):
-        with concurrent.futures.ProcessPoolExecutor(
-            1, multiprocessing.get_context("spawn")
-        ) as pool:
-            columns.append(
-                pool.submit(milliseconds, options.programs, options.scale, allowed).result()
-            )
+    if options.scale < 1:
+        parser.error("--scale must be positive")
+    with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        alone = pool.submit(on_one_core, options.programs, options.scale).result()
     rows = [
-        {"program": name, "one core ms": one, "all cores ms": every, "ratio": one / every}
-        for name, one, every in zip(options.programs, *columns, strict=True)
+        compare(name, options.scale, milliseconds)
+        for name, milliseconds in zip(options.programs, alone, strict=True)
     ]
     print(f"{report.records(rows)}\n\n{machine.describe()}")
 
