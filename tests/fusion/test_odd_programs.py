@@ -1,5 +1,7 @@
 """Programs that are easy to get wrong: sums that meet, rare types, and long chains."""
 
+import re
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -133,3 +135,17 @@ def test_random_numbers_are_the_same_bit_for_bit():
     keys = jax.random.split(jax.random.key(0), 19)
     assert TARGET in compare(jax.vmap(draw), keys, tolerance=0)
     assert TARGET in compare(jax.vmap(lambda key: jax.random.normal(key, (5,))), keys)
+
+
+def test_a_later_region_computes_a_stencil_again_and_does_not_read_it():
+    def program(x):
+        arms = x[:, None] - jnp.arange(16.0)[None]
+        weights = (1 - arms * arms).reshape(-1, 8, 2).prod(2)
+        crowded = jnp.sort(weights[:, 0] + arms[:, 5])  # It mixes members.
+        return (weights * crowded[:, None]).sum(1) + arms.max(1) * crowded
+
+    calls = [
+        line for line in compare(program, np.linspace(0, 1, 37)).splitlines() if TARGET in line
+    ]
+    assert len(calls) >= 2
+    assert not re.search(r"37x\d", calls[-1].rpartition(" : ")[2])

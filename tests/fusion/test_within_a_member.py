@@ -135,3 +135,13 @@ def test_a_loop_saves_an_array_once_for_all_its_transposes(dumped):
     assert_one_kernel(mapped, xs)
     assert dumped(".graph").count("dynamic_update_slice") == 2
     assert_one_kernel(member, xs[0])
+
+
+@pytest.mark.parametrize(("dtype", "count"), [("float64", 4), ("float32", 29), ("uint32", 29)])
+def test_the_first_extreme_or_the_first_nan_wins(dtype, count):
+    edges = [0.0, -0.0, 1, np.inf, -np.inf, np.nan] if dtype != "uint32" else [0, 1, 2**32 - 1]
+    rng = seeded("extremes")
+    x = np.array([rng.choice(rng.choice(edges, 3), count) for _ in range(200)], dtype)
+    x[: len(edges)] = np.array(edges, dtype)[:, None]
+    results = fused(jax.vmap(lambda x: (x.argmax(), x.argmin())), x)
+    np.testing.assert_array_equal(results, (x.argmax(1), x.argmin(1)))

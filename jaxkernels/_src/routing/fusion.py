@@ -29,6 +29,7 @@ class Census:
     summed: int  # Entries that it adds to a sum over the batch.
     kept_bytes: int  # What its loops carry or fill.
     votes: float  # How often all groups wait for each other.
+    serial: float = 0  # Entries, of all members, for which XLA calls the C library.
 
 
 class _Cost(NamedTuple):
@@ -47,6 +48,7 @@ _XLA = {
     "routine": _Cost(600, 0.6, 0.05),
     "loop": _Cost(300, 0.2, 0),
 }
+_LIBRARY_CALL = 12
 # For a whole vector. A gather is done lane by lane.
 _INSTRUCTION, _ENTRY, _GATHERED_ENTRY, _ROUTINE = 0.35, 0.3, 0.4, 25
 _CALL, _TRANSFERRED_ENTRY, _SUMMED_ENTRY, _VOTE, _VOTE_OF_GROUP = 700, 0.45, 0.5, 1000, 30
@@ -60,13 +62,14 @@ _LEAST_PLAIN_GAIN = 2.5  # XLA can make one loop of some such regions, and is th
 MOST_SCRATCH_BYTES = 256 << 20
 
 
+def _xla_share(work: Work) -> float:
+    cost = _XLA[work.kind]
+    each = cost.entry * work.entries + cost.instruction * work.instructions
+    return work.repeats * (cost.launch + work.copies * each)
+
+
 def xla_nanoseconds(census: Census) -> float:
-    total = 0.0
-    for kind, repeats, entries, instructions, copies, _ in census.work:
-        cost = _XLA[kind]
-        each = cost.entry * entries + cost.instruction * instructions
-        total += repeats * (cost.launch + copies * each)
-    return total
+    return _LIBRARY_CALL * census.serial + sum(map(_xla_share, census.work))
 
 
 def group_nanoseconds(census: Census) -> float:
@@ -82,6 +85,12 @@ def group_nanoseconds(census: Census) -> float:
             each += _GATHERED_ENTRY * entries * lanes
         elif kind != "loop" and (entries > 64 or kind == "routine"):
             each += _ENTRY * entries * slowdown
+        if (
+            kind == "product"
+            and instructions > 20 * entries
+            and 3 * largest_bytes * lanes > _CACHES[-1][0]
+        ):
+            each *= _CACHES[-1][1]  # Its three matrices are read again for each row of tiles.
         total += repeats * each
     return total
 
@@ -93,13 +102,15 @@ def kernel_nanoseconds(census: Census) -> float:
 
 
 def vectors_in_a_group(census: Census) -> int:
-    """Two, where a short kernel would mostly wait for the chains within `exp` and its like."""
+    """Two, where a short kernel would mostly wait for the chains within `exp` and its like,
+    or from one scalar to the next."""
     chains = total = 0.0
     for work in census.work:
         if work.kind == "routine":
             return 1
         total += work.repeats * work.instructions
-        if work.kind == "elementwise" and work.instructions >= 10 * work.entries:
+        chained = work.instructions >= 10 * work.entries or work.entries <= 2
+        if work.kind == "elementwise" and chained:
             chains += work.repeats * work.instructions
     fits = len(census.work) < 1000 and census.kept_bytes * census.width < 1 << 17
     return 2 if fits and chains > 0.2 * total and census.members >= 16 * census.width > 16 else 1
@@ -110,6 +121,9 @@ def why_not_worth_it(census: Census, repeats: float) -> str | None:
     xla, ours = xla_nanoseconds(census), kernel_nanoseconds(census)
     lone = sum(work.kind != "move" for work in census.work) <= 1  # Its own kernel is tuned for it.
     plain = all(work.kind in ("elementwise", "move", "reduce") for work in census.work)
+    # XLA joins a gather to its user, where a kernel would write all of it out.
+    gathers = (work for work in census.work if work.kind == "index" and work.repeats == 1)
+    lone |= max(map(_xla_share, gathers), default=0) > 0.95 * xla
     if lone or xla < (_LEAST_PLAIN_GAIN if plain else _LEAST_GAIN) * ours:
         return "XLA is predicted to be about as fast"
     if (xla - ours) * repeats < _LEAST_SAVING:

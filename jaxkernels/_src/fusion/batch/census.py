@@ -17,6 +17,8 @@ _KINDS = {
     "dot_general": "product",
     operations.MATMUL: "product",
 }
+# XLA calls the C library for these, one entry at a time.
+_SERIAL = frozenset(("power", "tan", "cbrt", "atan2", "remainder", "asinh", "acosh", "lgamma"))
 # Times the cube of the order, in instructions. The others are like LU.
 _ITERATIVE = {"syevd": 15, "gesdd": 25, "geev": 60, "gees": 60, "expm": 8, "expm_frechet": 24}
 
@@ -101,7 +103,7 @@ def row_lanes(member: Member, vector_bytes: int) -> int:
 
 
 def take(member: Member, width: int) -> routing.Census:
-    work, votes, kept = [], 0.0, 0
+    work, votes, kept, serial = [], 0.0, 0, 0.0
     for node, repeats in _nodes(member.body, 1):
         votes += repeats * (node.op == "vote")
         if not (kind := kind_of(node)) or not node.results:
@@ -115,12 +117,14 @@ def take(member: Member, width: int) -> routing.Census:
         largest = max(x.size * x.dtype.itemsize for x in touched)
         copies = max(value.copies for value in values)
         work.append(routing.Work(kind, repeats, *_counts(node, kind), copies, largest))
+        if node.op in _SERIAL and node.result.dtype.kind in "fc":
+            serial += repeats * copies * node.result.size
     outputs = list(zip(member.body.operands, member.outputs, strict=True))
     transferred = [x for x in member.body.parameters if x.varying]
     transferred += [x for x, boundary in outputs if any(boundary.placement)]
     summed = sum(_reals(x) for x, boundary in outputs if boundary.partial)
     return routing.Census(
-        member.count, width, work, sum(map(_reals, transferred)), summed, kept, votes
+        member.count, width, work, sum(map(_reals, transferred)), summed, kept, votes, serial
     )
 
 

@@ -10,7 +10,7 @@ import itertools
 import math
 from collections.abc import Sequence
 
-from jaxkernels._src.fusion.batch import loops, operations
+from jaxkernels._src.fusion.batch import loops, operations, recomputing
 from jaxkernels._src.fusion.batch.axes import Axis, Port, locate
 from jaxkernels._src.fusion.batch.regions import Region
 from jaxkernels._src.fusion.graph import simplify
@@ -64,7 +64,8 @@ def segments(
 class _Extraction:
     def __init__(self, region: Region, batch: Sequence[Axis]) -> None:
         self._batch, self._partial = batch, region.partial
-        self._admitted, self._repeating = region.admitted, 0
+        self._region, self._repeating = region, 0
+        self._recomputed: set[Node] = set()
         self._shape = tuple(axis.extent for axis in batch)
         self._values: dict[tuple[Value, Placement], Value] = {}
         self._constant: dict[Value, bool] = {}
@@ -114,8 +115,13 @@ class _Extraction:
         if node.op in operations.LIGHT:
             return node.op != "constant"
         is_flag = operations.is_elementwise(node) and node.result.dtype == bool
-        near = self._repeating < _DEEPEST_FLAG and node not in self._admitted
+        near = self._repeating < _DEEPEST_FLAG and node not in self._region.admitted
         return is_flag and near and not node.result.shape
+
+    def _is_recomputed(self, value: Value) -> bool:
+        if value.node not in self._recomputed:
+            self._recomputed |= recomputing.recipe(value, self._region, self._batch)
+        return value.node in self._recomputed
 
     def _operand(self, use: Use) -> Value:
         value, placement = used(use), self._placement(use)
@@ -130,7 +136,11 @@ class _Extraction:
             source
             and self._placement(value) == placement
             and not operations.why_unsupported(source)
-            and (self._is_worth_repeating(source) or self._is_constant(value))
+            and (
+                self._is_worth_repeating(source)
+                or self._is_constant(value)
+                or self._is_recomputed(value)
+            )
         ):
             self._repeating += 1
             self._copy(source, self._body.nodes)

@@ -256,6 +256,13 @@ class Settle(Statement):
 
 
 @dataclasses.dataclass(eq=False)
+class Abreast(Statement):
+    """These are best computed here, with their instructions alternating. Scheduling removes it."""
+
+    chains: list[list[Scalar]]
+
+
+@dataclasses.dataclass(eq=False)
 class Loop(Statement):
     """Runs `head`, which yields whether to go on, then `body`, which yields the next `carried`.
 

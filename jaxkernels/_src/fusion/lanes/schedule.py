@@ -6,7 +6,8 @@ outermost loop that does not change it.
 
 import collections
 import dataclasses
-from collections.abc import Iterable
+import itertools
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from jaxkernels._src.fusion.lanes import ir
@@ -78,21 +79,27 @@ class _Scheduler:
         self._available: set[Scalar] = set()
         self.callees: list[Procedure] = []
 
+    def _missing(self, roots: Iterable[Scalar]) -> Iterator[Scalar]:
+        """What they need that is not yet computed, each after its arguments."""
+        stack, seen = [(root, False) for root in roots][::-1], set()
+        while stack:
+            scalar, ready = stack.pop()
+            if ready:
+                yield scalar
+            elif not (
+                scalar in self._available or scalar in seen or scalar.op in ("const", "bound")
+            ):
+                seen.add(scalar)
+                stack.append((scalar, True))
+                stack += [(arg, False) for arg in reversed(scalar.args)]
+
     def _place(self, roots: Iterable[Scalar]) -> None:
         levels, available = self._levels, self._available
         homes = levels[:]  # By a scalar's depth. It leaves a branch only to leave a loop.
         for depth in reversed(range(len(levels) - 1)):
             if not levels[depth + 1].starts_loop:
                 homes[depth] = homes[depth + 1]
-        stack = [(root, False) for root in roots][::-1]
-        while stack:
-            scalar, ready = stack.pop()
-            if scalar in available or scalar.op in ("const", "bound"):
-                continue
-            if not ready:
-                stack.append((scalar, True))
-                stack += [(arg, False) for arg in reversed(scalar.args)]
-                continue
+        for scalar in self._missing(roots):
             home = homes[scalar.depth]
             home.block.items.append(scalar)
             home.placed.append(scalar)
@@ -106,6 +113,14 @@ class _Scheduler:
         for item in block.items:
             if isinstance(item, ir.Settle):
                 self._place(load for load in item.loads if load in self._needed)
+            elif isinstance(item, ir.Abreast):
+                orders = [
+                    list(self._missing(filter(self._needed.__contains__, chain)))
+                    for chain in item.chains
+                ]
+                self._place(
+                    x for step in itertools.zip_longest(*orders) for x in step if x is not None
+                )
             elif isinstance(item, Statement) and item in self._needed:
                 scheduled = self._statement(item)
                 result.items.append(scheduled)

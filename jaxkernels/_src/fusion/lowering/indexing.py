@@ -135,20 +135,32 @@ def gather(scope: Scope, node: Node) -> Tensor:
     x, indices = (scope[value] for value in node.operands)
     windows = _Windows(node["dimension_numbers"], x.shape, indices, node.result.shape)
     varying = x.varying or indices.varying
-    return scope.build(node.result, varying, lambda index: x.at(windows.locate(index)[0]), 4)
+    shape, inner = node.result.shape, node["dimension_numbers"].window_dims
+    window = tuple(extent if dim in inner else 1 for dim, extent in enumerate(shape))
+    starts = tuple(1 if dim in inner else extent for dim, extent in enumerate(shape))
+    if scope.is_small(shape) or not scope.is_small(starts):
+        return scope.build(node.result, varying, lambda index: x.at(windows.locate(index)[0]), 4)
+    result = scope.new(shape, x.dtype, varying)
+
+    def copy(offsets: Index) -> None:  # The few windows are located once, outside this loop.
+        for start in np.ndindex(starts):
+            index = _offset(offsets, start)
+            result.put(index, x.at(windows.locate(index)[0]))
+
+    tensors.for_each(scope.builder, window, copy, 4 * math.prod(starts))
+    return result
 
 
 def scatter(scope: Scope, node: Node) -> list[Tensor]:
     count, numbers = len(node.results), node["scatter_dimension_numbers"]
     values, shape = node.operands[:count], node.operands[-1].shape
     x, indices = scope[values[0]], scope[node.operands[count]]
-    known = isinstance(indices, Cells) and all(i.op == "const" for i in indices.cells().flat)
 
     def combine(index: Index) -> Callable[[list[Element]], list[Element]]:
         new = [scope[update].at(index) for update in node.operands[count + 1 :]]
         return lambda old: scope.kernel.evaluate(node.blocks[0], [*old, *new])
 
-    computed = () if known else numbers.indexed_dims
+    computed = () if tensors.is_known(indices) else numbers.indexed_dims
     if scope.is_small(shape) and all(_stays_in_cells(scope[each], computed) for each in values):
         windows = _Windows(numbers, x.shape, indices, shape)
         cells = [scope[value].cells().copy() for value in values]

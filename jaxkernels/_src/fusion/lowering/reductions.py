@@ -11,7 +11,7 @@ from jaxkernels._src.fusion.batch import operations
 from jaxkernels._src.fusion.graph.nodes import Node
 from jaxkernels._src.fusion.lanes.builder import Builder
 from jaxkernels._src.fusion.lanes.ir import BOOL, INT32, INT64, Scalar
-from jaxkernels._src.fusion.lowering import tensors
+from jaxkernels._src.fusion.lowering import extremes, tensors
 from jaxkernels._src.fusion.lowering.scope import Scope
 from jaxkernels._src.fusion.lowering.tensors import Cells, Index, Position, Shape, Stored, Tensor
 from jaxkernels._src.fusion.scalars import rules
@@ -127,8 +127,10 @@ def reduce(scope: Scope, node: Node) -> list[Tensor]:
     reduced, kind = tuple(shape[dim] for dim in dims), operations.combiner(node)
     expanded = scope.is_small(shape) and scope.is_small(node.result.shape)
 
+    shorter = extremes.in_order(node) if node.result not in scope.last_use else None
+
     def combine(x: Elements, y: Elements) -> Elements:
-        return scope.kernel.evaluate(node.blocks[0], [*x, *y])
+        return shorter(x, y) if shorter else scope.kernel.evaluate(node.blocks[0], [*x, *y])
 
     def entry(kept: Index) -> Elements:
         def term(inner: Index) -> Elements:
@@ -143,7 +145,7 @@ def reduce(scope: Scope, node: Node) -> list[Tensor]:
             return functools.reduce(combine, terms, totals)
 
         merge = combine if kind == "add" and node.operands[1].known == 0 else None
-        unrolled = math.prod(reduced) if expanded else 8 if kind else 2
+        unrolled = math.prod(reduced) if expanded else 8 if kind or shorter else 2
         return fold(scope.builder, reduced, initial, include, varying, merge, unrolled)
 
     if not node.result.size:

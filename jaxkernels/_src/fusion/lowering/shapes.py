@@ -20,6 +20,8 @@ from jaxkernels._src.fusion.lowering.tensors import (
 from jaxkernels._src.fusion.scalars import rules
 from jaxkernels._src.fusion.scalars.complex import Element
 
+_MOST_KNOWN = 128
+
 
 def filled(scope: Scope, node: Node, element: Element) -> Tensor:
     varying = any(part.varying for part in tensors.parts(element))
@@ -141,7 +143,9 @@ def reverse(scope: Scope, node: Node) -> Tensor:
 
 def concatenate(scope: Scope, node: Node) -> Tensor:
     pieces, dim = [scope[x] for x in node.operands if x.size], node["dimension"]
-    if scope.is_small(node.result.shape):
+    # Indices are often put together so, and are worth knowing.
+    known = node.result.size <= _MOST_KNOWN and all(map(tensors.is_known, pieces))
+    if known or scope.is_small(node.result.shape):
         return _cells(scope, node, np.concatenate([x.cells() for x in pieces], dim))
     result, start = (
         scope.new(node.result.shape, node.result.dtype, any(x.varying for x in pieces)),

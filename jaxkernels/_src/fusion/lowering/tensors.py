@@ -22,7 +22,6 @@ Shape = tuple[int, ...]
 Position = int | Scalar
 Index = Sequence[Position]
 
-_MOST_CANDIDATES = 16  # Choosing among this many with selects beats a gather.
 _DEEPEST_VIEW = 16  # Each costs time whenever an entry is looked up.
 _UNROLLED_WORK = 24  # Inner loops of this many operations are written out.
 
@@ -167,6 +166,13 @@ class Cells(Tensor):
         data = np.array([scalar.detail for scalar in scalars], scalars[0].dtype)
         return Stored(self.builder, self.shape, self.dtype, self.builder.table(data))
 
+    def _most_candidates(self, index_varies: bool) -> int:
+        """Among which selects choose faster than a load from a copy in memory."""
+        if not index_varies:
+            return 2
+        lasting = not self.varying or self._depth < self.builder.depth  # The copy is made once.
+        return 4 if lasting and 0 < self.builder.machine.vector_bytes < 64 else 16
+
     def at(self, index: Any) -> Element:
         index = [0 if n == 1 else plain(i) for i, n in zip(index, self.shape, strict=True)]
         computed = [i for i in index if isinstance(i, Scalar)]
@@ -175,7 +181,7 @@ class Cells(Tensor):
         candidates = self._cells[tuple(slice(None) if i in computed else i for i in index)]
         if all(cell is candidates.flat[0] for cell in candidates.flat):
             return candidates.flat[0]
-        if candidates.size > (_MOST_CANDIDATES if any(i.varying for i in computed) else 2):
+        if candidates.size > self._most_candidates(any(i.varying for i in computed)):
             return self._indexable().at(index)
 
         def among(cells: Any, level: int) -> Element:
@@ -187,6 +193,12 @@ class Cells(Tensor):
             return chosen
 
         return among(candidates, 0)
+
+
+def is_known(tensor: Tensor) -> bool:
+    """Whether it is written out, and all constants."""
+    cells = tensor.cells().flat if isinstance(tensor, Cells) else None
+    return cells is not None and all(part.op == "const" for cell in cells for part in parts(cell))
 
 
 class Stored(Tensor):
