@@ -27,7 +27,7 @@ struct Unload {
 using Event = std::unique_ptr<CUevent_st, Unload>;
 
 struct Loaded {
-  std::string bytes, entry;
+  std::string bytes, ptx, entry;
   std::unique_ptr<CUmod_st, Unload> module;
   Function function;
   CUstream stream = nullptr;
@@ -92,10 +92,12 @@ Function Describe(CUmodule module, const std::string& entry) {
   if (status == CUDA_ERROR_NOT_FOUND) throw InvalidArgument("the cubin has no kernel " + entry);
   Check(status, "finding the kernel");
 
-  auto& sizes = function.parameter_bytes;
-  size_t offset = 0, size = 0;
-  while (Cu().FuncGetParamInfo(function.handle, sizes.size(), &offset, &size) == CUDA_SUCCESS) {
-    sizes.push_back(size);
+  if (Cu().FuncGetParamInfo) {
+    auto& sizes = function.parameter_bytes.emplace();
+    size_t offset = 0, size = 0;
+    while (Cu().FuncGetParamInfo(function.handle, sizes.size(), &offset, &size) == CUDA_SUCCESS) {
+      sizes.push_back(size);
+    }
   }
 
   int static_bytes = 0;
@@ -109,14 +111,17 @@ Function Describe(CUmodule module, const std::string& entry) {
   return function;
 }
 
-Loaded Load(const Image& image) {
-  Require(IsWholeElf(image.bytes), "the cubin is truncated, or is not a cubin");
-  Loaded loaded;
-  loaded.bytes = image.bytes;
-  loaded.entry = image.entry;
-
+CUmodule LoadModule(const Image& image, const Loaded& copies) {
   CUmodule module = nullptr;
-  const CUresult status = Cu().ModuleLoadData(&module, loaded.bytes.data());
+  CUresult status = CUDA_ERROR_NO_BINARY_FOR_GPU;
+  if (!image.bytes.empty() || image.ptx.empty()) {
+    Require(IsWholeElf(image.bytes), "the cubin is truncated, or is not a cubin");
+    status = Cu().ModuleLoadData(&module, copies.bytes.data());
+  }
+  if (status != CUDA_SUCCESS && !image.ptx.empty()) {
+    Check(Cu().ModuleLoadData(&module, copies.ptx.c_str()), "compiling the PTX");
+    return module;
+  }
   if (status != CUDA_SUCCESS) {
     const int ours = 10 * DeviceAttribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
                      DeviceAttribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
@@ -127,8 +132,17 @@ Loaded Load(const Image& image) {
     }
   }
   Check(status, "loading the cubin");
-  loaded.module.reset(module);
-  loaded.function = Describe(module, loaded.entry);
+  return module;
+}
+
+Loaded Load(const Image& image) {
+  if (image.verify) image.verify();
+  Loaded loaded;
+  loaded.bytes = image.bytes;
+  loaded.ptx = image.ptx;
+  loaded.entry = image.entry;
+  loaded.module.reset(LoadModule(image, loaded));
+  loaded.function = Describe(loaded.module.get(), loaded.entry);
   return loaded;
 }
 
@@ -168,7 +182,7 @@ void WithFunction(const Image& image, CUstream stream,
   const std::lock_guard lock(cache.mutex);
   auto& kernels = cache.kernels;
   const auto found = std::ranges::find_if(kernels, [&](const Loaded& kernel) {
-    return kernel.entry == image.entry && kernel.bytes == image.bytes;
+    return kernel.entry == image.entry && kernel.bytes == image.bytes && kernel.ptx == image.ptx;
   });
   if (found != kernels.end()) {
     kernels.splice(kernels.begin(), kernels, found);

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -14,11 +15,13 @@ struct Image {
   std::string_view bytes;
   std::string_view entry;
   int64_t compute_capability;  // Only for the message if the GPU cannot run it.
+  std::string_view ptx = {};   // For the driver to compile, if there is no cubin for the GPU.
+  std::function<void()> verify = {};  // Throws if the image is not to be loaded.
 };
 
 struct Function {
   CUfunction handle = nullptr;
-  std::vector<size_t> parameter_bytes;
+  std::optional<std::vector<size_t>> parameter_bytes;  // If the driver can tell.
   int most_shared_bytes = 0;
 };
 

@@ -13,7 +13,7 @@ Driver::Driver() {
   const auto find = [&]<class Function>(Function& function, const char* name) {
     function = reinterpret_cast<Function>(dlsym(library, name));
     if (!function) {
-      throw std::runtime_error(std::string("needs a driver for CUDA 12.4 or later, with ") + name);
+      throw std::runtime_error(std::string("needs a driver for CUDA 12 or later, with ") + name);
     }
   };
   find(CtxGetCurrent, "cuCtxGetCurrent");
@@ -25,15 +25,19 @@ Driver::Driver() {
   find(EventQuery, "cuEventQuery");
   find(EventRecord, "cuEventRecord");
   find(FuncGetAttribute, "cuFuncGetAttribute");
-  find(FuncGetParamInfo, "cuFuncGetParamInfo");
   find(FuncSetAttribute, "cuFuncSetAttribute");
   find(GetErrorString, "cuGetErrorString");
+  find(LaunchCooperativeKernel, "cuLaunchCooperativeKernel");
   find(LaunchKernel, "cuLaunchKernel");
+  find(MaxActiveBlocksPerMultiprocessor, "cuOccupancyMaxActiveBlocksPerMultiprocessor");
+  find(MemsetD8Async, "cuMemsetD8Async");
   find(ModuleGetFunction, "cuModuleGetFunction");
   find(ModuleLoadData, "cuModuleLoadData");
   find(ModuleUnload, "cuModuleUnload");
   find(StreamIsCapturing, "cuStreamIsCapturing");
   find(ThreadExchangeStreamCaptureMode, "cuThreadExchangeStreamCaptureMode");
+  FuncGetParamInfo =
+      reinterpret_cast<decltype(FuncGetParamInfo)>(dlsym(library, "cuFuncGetParamInfo"));
 }
 
 const Driver& Cu() {

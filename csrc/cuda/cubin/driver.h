@@ -18,15 +18,20 @@ struct Driver {
   decltype(&cuEventQuery) EventQuery;
   decltype(&cuEventRecord) EventRecord;
   decltype(&cuFuncGetAttribute) FuncGetAttribute;
-  decltype(&cuFuncGetParamInfo) FuncGetParamInfo;
   decltype(&cuFuncSetAttribute) FuncSetAttribute;
   decltype(&cuGetErrorString) GetErrorString;
+  decltype(&cuLaunchCooperativeKernel) LaunchCooperativeKernel;
   decltype(&cuLaunchKernel) LaunchKernel;
+  decltype(&cuMemsetD8Async) MemsetD8Async;
   decltype(&cuModuleGetFunction) ModuleGetFunction;
   decltype(&cuModuleLoadData) ModuleLoadData;
   decltype(&cuModuleUnload) ModuleUnload;
+  decltype(&cuOccupancyMaxActiveBlocksPerMultiprocessor) MaxActiveBlocksPerMultiprocessor;
   decltype(&cuStreamIsCapturing) StreamIsCapturing;
   decltype(&cuThreadExchangeStreamCaptureMode) ThreadExchangeStreamCaptureMode;
+
+  // Null before CUDA 12.4, whose headers do not declare it either.
+  CUresult (*FuncGetParamInfo)(CUfunction, size_t index, size_t* offset, size_t* bytes);
 };
 
 // Throws if there is no driver, or it is too old.

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "cuda/cubin/arguments.h"
 #include "cuda/cubin/cache.h"
 #include "cuda/cubin/driver.h"
 #include "registry/target.h"
@@ -13,9 +14,6 @@
 
 namespace jaxkernels::cubin {
 namespace {
-
-namespace ffi = xla::ffi;
-using Integers = ffi::Span<const int64_t>;
 
 constexpr Spec kSpec{
     .name = "jaxkernels_cubin",
@@ -29,40 +27,7 @@ constexpr Spec kSpec{
 constexpr int64_t kVersion = 1;
 constexpr int64_t kAlignment = 16;
 constexpr int64_t kMostBlocksYZ = 65535;
-
-template <class T>
-T Get(const ffi::Dictionary& attributes, const char* name) {
-  const auto value = attributes.get<T>(name);
-  if (!value.has_value()) {
-    throw InvalidArgument(std::string("bad attribute ") + name + ": " + value.error().message());
-  }
-  return *value;
-}
-
-int64_t GetWithin(const ffi::Dictionary& attributes, const char* name, int64_t low, int64_t high) {
-  const auto value = Get<int64_t>(attributes, name);
-  if (value < low || value > high) {
-    throw InvalidArgument(std::string(name) + " must be from " + std::to_string(low) + " to " +
-                          std::to_string(high) + ", got " + std::to_string(value));
-  }
-  return value;
-}
-
-std::vector<ffi::AnyBuffer> Buffers(ffi::RemainingArgs operands, ffi::RemainingRets results) {
-  Require(results.size() > 0, "needs at least one result");
-  std::vector<ffi::AnyBuffer> buffers;
-  for (size_t i = 0; i < operands.size(); ++i) {
-    const auto operand = operands.get<ffi::AnyBuffer>(i);
-    Require(operand.has_value(), "an operand is not an array");
-    buffers.push_back(*operand);
-  }
-  for (size_t i = 0; i < results.size(); ++i) {
-    auto result = results.get<ffi::AnyBuffer>(i);
-    Require(result.has_value(), "a result is not an array");
-    buffers.push_back(**result);
-  }
-  return buffers;
-}
+constexpr size_t kMostParameterBytes = 4096;
 
 // One call, checked against its buffers.
 class Launches {
@@ -102,7 +67,10 @@ class Launches {
     CheckFunction(function);
     const size_t count = parameter_values_.size();
     std::vector<int64_t> values(parameter_values_.begin(), parameter_values_.end());
-    std::vector<void*> addresses(count);
+    // If the kernel may have more parameters than the call, the driver must find zeros for them.
+    static char zeros[kMostParameterBytes];
+    const size_t room = function.parameter_bytes ? count : std::max(count, kMostParameterBytes);
+    std::vector<void*> addresses(room, zeros);
     for (int64_t first = 0; first < batch_; first += members_per_launch_) {
       for (size_t i = 0; i < count; ++i) {
         addresses[i] = &values[i];  // Little-endian: a narrow value is its first bytes.
@@ -142,8 +110,9 @@ class Launches {
     const auto fits = [](int64_t given, size_t wanted) {
       return (given == 0 ? sizeof(void*) : static_cast<size_t>(given)) == wanted;
     };
-    Require(std::equal(parameter_bytes_.begin(), parameter_bytes_.end(),
-                       function.parameter_bytes.begin(), function.parameter_bytes.end(), fits),
+    const auto& wanted = function.parameter_bytes;
+    Require(!wanted || std::equal(parameter_bytes_.begin(), parameter_bytes_.end(), wanted->begin(),
+                                  wanted->end(), fits),
             "the parameters differ from the kernel's in number or size");
     if (shared_bytes_ > function.most_shared_bytes) {
       throw InvalidArgument("the kernel needs " + std::to_string(shared_bytes_) +
@@ -162,10 +131,7 @@ ffi::Error Execute(CUstream stream, ffi::RemainingArgs operands, ffi::RemainingR
                    ffi::Dictionary attributes) {
   std::string subject = kSpec.name;
   try {
-    if (const auto version = Get<int64_t>(attributes, "version"); version != kVersion) {
-      throw InvalidArgument("the call has version " + std::to_string(version) +
-                            ", and this release of jaxkernels reads " + std::to_string(kVersion));
-    }
+    RequireVersion(attributes, kVersion);
     const Image image{Get<std::string_view>(attributes, "cubin"),
                       Get<std::string_view>(attributes, "entry"),
                       Get<int64_t>(attributes, "compute_capability")};
