@@ -8,6 +8,11 @@ install(DIRECTORY ${FFI_INCLUDE}/xla/ffi/api DESTINATION ${INCLUDE_DESTINATION}/
         COMPONENT package FILES_MATCHING PATTERN "*.h")
 install(FILES LICENSE DESTINATION ${INCLUDE_DESTINATION}/xla COMPONENT package)  # XLA's is ours.
 
+# What NVRTC includes in fused kernels. It is not for other projects.
+install(DIRECTORY csrc/algorithms DESTINATION ${LIB_DESTINATION}/nvrtc COMPONENT package)
+install(DIRECTORY csrc/cuda/fused/device csrc/cuda/fused/standard
+        DESTINATION ${LIB_DESTINATION}/nvrtc/cuda/fused COMPONENT package)
+
 file(STRINGS pyproject.toml version_line REGEX "^version = ")
 string(REGEX MATCH "[0-9]+(\\.[0-9]+)*" version "${version_line}")
 include(CMakePackageConfigHelpers)

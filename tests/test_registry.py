@@ -47,7 +47,11 @@ def test_host_and_cuda_agree_on_the_targets_that_both_have():
             "jaxkernels_irfft",
             "jaxkernels_fused",
         }
-        assert cuda.keys() - host.keys() <= {"jaxkernels_cubin", "jaxkernels_fused_matmul"}
+        assert cuda.keys() - host.keys() <= {
+            "jaxkernels_cubin",
+            "jaxkernels_fused_cuda",
+            "jaxkernels_fused_matmul",
+        }
         for name in host.keys() & cuda.keys():
             assert cuda[name] == host[name]._replace(platform="CUDA")
 

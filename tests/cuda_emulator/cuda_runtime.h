@@ -23,6 +23,9 @@ struct dim3 {
   dim3(unsigned value) : x(value) {}
 };
 
+// Generated kernels are libraries of their own, which link to these.
+#pragma GCC visibility push(default)
+
 // One block runs at a time in the whole process.
 extern dim3 threadIdx, blockIdx, blockDim, gridDim;
 extern std::byte* dynamic_shared;
@@ -35,6 +38,11 @@ void Run(dim3 grid, dim3 block, size_t shared_bytes, const std::function<void()>
 
 // __syncthreads_or is left out on purpose: see BlockAny in csrc/cuda/teams.h.
 int __syncthreads_count(int value);
+// Lets the block's other warps run.
+void __nanosleep(unsigned nanoseconds);
+
+#pragma GCC visibility pop
+
 inline void __syncthreads() { __syncthreads_count(0); }
 inline void __syncwarp() { emulator::ExchangeInWarp(0); }
 

@@ -43,12 +43,14 @@ struct Fibre {
   void* stack_pointer;
   const Barrier* waits_at = nullptr;
   unsigned waits_in_round = 0;
-  bool finished = false;
+  bool finished = false, asleep = false;
 
-  bool Runnable() const { return !finished && (!waits_at || waits_at->round != waits_in_round); }
+  bool Runnable() const {
+    return !finished && !asleep && (!waits_at || waits_at->round != waits_in_round);
+  }
 };
 
-constexpr size_t kStackWords = 16 * 1024 + 24;
+constexpr size_t kStackWords = 64 * 1024 + 24;
 std::vector<Fibre> fibres;
 Barrier block_barrier, warp_barriers[32];
 void* scheduler;
@@ -77,6 +79,7 @@ void RunBlock() {
   const unsigned warps = blockDim.x / 32;
   for (unsigned finished = 0; finished < blockDim.x;) {
     bool progress = false;
+    for (Fibre& fibre : fibres) fibre.asleep = false;
     for (unsigned warp = 0; warp < warps; ++warp) {
       for (bool moved = true; moved; progress |= moved) {
         moved = false;
@@ -101,6 +104,11 @@ int __syncthreads_count(int value) {
   count = (block_barrier.arrived > 0 ? count : 0) + (value != 0);
   Wait(block_barrier, blockDim.x);
   return count;
+}
+
+void __nanosleep(unsigned) {
+  fibres[threadIdx.x].asleep = true;
+  Yield();
 }
 
 const unsigned* emulator::ExchangeInWarp(unsigned word) {

@@ -98,6 +98,11 @@ def _fused(a):
     return importlib.import_module("target_support").inverses_and_their_sum(a)
 
 
+def _fused_cuda(a):
+    sys.path.append(str(FOLDER.parents[1] / "fusion"))
+    return importlib.import_module("cuda_target_support").triple(a.real)
+
+
 def _fused_reference(a):
     inverses = jnp.linalg.inv(jnp.linalg.cholesky(a))
     return inverses, inverses.sum(0, keepdims=True), jnp.array(False)
@@ -139,6 +144,7 @@ CASES = {
         144,
     ),
     "fused": Case(_fused, reference=_fused_reference),
+    "fused_cuda": Case(_fused_cuda, 40, lambda a: (3 * a.real, jnp.int32(1))),
     "cubin": Case(_triton_softmax, 40, lambda a: jax.nn.softmax(a.real.astype("float32"))),
 }
 

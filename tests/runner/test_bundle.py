@@ -52,7 +52,11 @@ def test_every_target_runs_from_a_moved_bundle(tmp_path, jaxkernels_command):
     exported = jaxkernels.export.export(program)(operands)
     called = set(re.findall(r"custom_call @(\w+)", exported.mlir_module()))
     # These run only the code that a module carries.
-    assert {target.name for target in targets} - called <= {"jaxkernels_cubin", "jaxkernels_fused"}
+    assert {target.name for target in targets} - called <= {
+        "jaxkernels_cubin",
+        "jaxkernels_fused",
+        "jaxkernels_fused_cuda",
+    }
     jaxkernels.export.save(exported, tmp_path / "module")
 
     jaxkernels_command("bundle", tmp_path / "first", "--platform", PLATFORM)

@@ -1,0 +1,59 @@
+// What every generated kernel includes. NVRTC compiles this folder, with all functions on the
+// device.
+//
+// A *group* is 32 consecutive members, one in each lane of a warp, and a *worker* is a warp of the
+// grid. Control flow is the same in all lanes of a warp.
+#pragma once
+
+namespace jaxkernels::fused {
+
+// Generated code holds integers unsigned, so that they wrap, and casts where the sign matters.
+using u8 = unsigned char;
+using u16 = unsigned short;
+using u32 = unsigned;
+using u64 = unsigned long long;
+using i8 = signed char;
+using i16 = short;
+using i32 = int;
+using i64 = long long;
+
+inline constexpr int kLanes = 32;
+inline constexpr int kMostWarpsInBlock = 4;
+inline constexpr u32 kAllLanes = 0xffffffff;
+
+// Loops over an array of up to this many entries are unrolled, so that it can stay in registers.
+inline constexpr int kMostInRegisters = 160;
+
+__forceinline__ u32 Lane() { return threadIdx.x % kLanes; }
+__forceinline__ u32 Worker() { return (blockIdx.x * blockDim.x + threadIdx.x) / kLanes; }
+__forceinline__ u32 Workers() { return gridDim.x * blockDim.x / kLanes; }
+__forceinline__ bool AnyLane(bool flag) { return __any_sync(kAllLanes, flag); }
+
+template <class T, class Usual>
+__forceinline__ T Choose(bool flag, T yes, Usual no) {
+  return flag ? yes : no;
+}
+
+// Spare lanes repeat the last member.
+template <u32 kMembers>
+__forceinline__ u32 MemberIn(u32 group, u32 lane) {
+  const u32 member = group * kLanes + lane;
+  return kMembers % kLanes == 0 || member < kMembers ? member : kMembers - 1;
+}
+
+// One lane's array in the workspace, where each entry has its lanes side by side.
+template <class T, int kWidth>
+struct Interleaved {
+  T* first;
+
+  __forceinline__ T& operator[](i64 index) const { return first[index * kWidth]; }
+  __forceinline__ Interleaved operator+(i64 index) const { return {first + index * kWidth}; }
+};
+
+// The array that starts `offset` bytes into each lane's share of a group's `slot`.
+template <class T, int kWidth>
+__forceinline__ Interleaved<T, kWidth> InSlot(u8* slot, i64 offset) {
+  return {reinterpret_cast<T*>(slot + offset * kWidth) + Lane() % kWidth};
+}
+
+}  // namespace jaxkernels::fused
