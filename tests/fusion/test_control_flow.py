@@ -208,3 +208,19 @@ def test_in_lockstep_a_result_is_not_also_kept_as_state():
         compiled = jax.jit(with_history).lower(jax.ShapeDtypeStruct((4096, 3), X.dtype)).compile()
     memory = compiled.memory_analysis()
     assert memory.temp_size_in_bytes < memory.output_size_in_bytes / 20
+
+
+def test_a_loop_carries_equal_slots_once_and_constant_ones_not_at_all(tmp_path, monkeypatch):
+    def member(x):
+        def step(state):
+            a, twin, late, _, constant, count = state
+            # The next two start as twins too, and part on later trips.
+            return jnp.sin(a) + constant, jnp.sin(twin) + constant, a, late, constant, count + 1
+
+        return lax.while_loop(lambda state: state[-1] < 5 + x[0], step, (x, x, x, x, 2 * x, 0.0))
+
+    monkeypatch.setenv("JAXKERNELS_FUSION_DUMP", str(tmp_path))
+    assert_one_kernel(jax.vmap(member), X)
+    graph = "".join(path.read_text() for path in tmp_path.glob("*.graph"))
+    (loop,) = (line.partition("= while(")[0] for line in graph.splitlines() if "= while(" in line)
+    assert loop.count("float64[1, 3]") == 3

@@ -30,6 +30,7 @@ class Census:
     kept_bytes: int  # What its loops carry or fill.
     votes: float  # How often all groups wait for each other.
     serial: float = 0  # Entries, of all members, for which XLA calls the C library.
+    written: int = 0  # The part of `transferred` that is results.
 
 
 class _Cost(NamedTuple):
@@ -53,7 +54,7 @@ _LIBRARY_CALL = 12
 _INSTRUCTION, _ENTRY, _GATHERED_ENTRY, _ROUTINE = 0.35, 0.3, 0.4, 25
 _CALL, _TRANSFERRED_ENTRY, _SUMMED_ENTRY, _VOTE, _VOTE_OF_GROUP = 700, 0.45, 0.5, 1000, 30
 _CACHES = ((32 << 10, 1), (1 << 20, 2.5))  # Bytes, and the slowdown of what fits in them.
-_MEMORY = 8
+_MEMORY, _SHARED_CACHE_BYTES = 8, 4 << 20
 
 # Compiling a kernel takes tens of milliseconds, so it must save this much, and by this factor.
 _LEAST_SAVING, _LEAST_GAIN = 40_000, 1.3
@@ -64,7 +65,9 @@ MOST_SCRATCH_BYTES = 256 << 20
 
 def _xla_share(work: Work) -> float:
     cost = _XLA[work.kind]
-    each = cost.entry * work.entries + cost.instruction * work.instructions
+    # It joins elementwise operations. The others pass over whole arrays in memory.
+    uncached = work.kind != "elementwise" and work.copies * work.largest_bytes > _SHARED_CACHE_BYTES
+    each = cost.entry * work.entries * (1 + uncached) + cost.instruction * work.instructions
     return work.repeats * (cost.launch + work.copies * each)
 
 
@@ -77,6 +80,8 @@ def group_nanoseconds(census: Census) -> float:
     total = width * (_TRANSFERRED_ENTRY * census.transferred + _SUMMED_ENTRY * census.summed)
     if 4 * width * census.transferred > _CACHES[-1][0] // 2:  # They pass through memory twice.
         total *= 3
+    elif 4 * census.members * census.transferred > _SHARED_CACHE_BYTES:
+        total *= 2
     for kind, repeats, entries, instructions, copies, largest_bytes in census.work:
         lanes = width if copies > 1 else 1
         slowdown = next((by for size, by in _CACHES if largest_bytes * lanes <= size), _MEMORY)
@@ -124,6 +129,9 @@ def why_not_worth_it(census: Census, repeats: float) -> str | None:
     # XLA joins a gather to its user, where a kernel would write all of it out.
     gathers = (work for work in census.work if work.kind == "index" and work.repeats == 1)
     lone |= max(map(_xla_share, gathers), default=0) > 0.95 * xla
+    # XLA would make results that are far larger than the inputs within their users.
+    loops = any(work.kind == "loop" for work in census.work)
+    plain |= census.written > 0.9 * census.transferred and not loops
     if lone or xla < (_LEAST_PLAIN_GAIN if plain else _LEAST_GAIN) * ours:
         return "XLA is predicted to be about as fast"
     if (xla - ours) * repeats < _LEAST_SAVING:

@@ -120,11 +120,11 @@ def take(member: Member, width: int) -> routing.Census:
         if node.op in _SERIAL and node.result.dtype.kind in "fc":
             serial += repeats * copies * node.result.size
     outputs = list(zip(member.body.operands, member.outputs, strict=True))
-    transferred = [x for x in member.body.parameters if x.varying]
-    transferred += [x for x, boundary in outputs if any(boundary.placement)]
+    read = sum(_reals(x) for x in member.body.parameters if x.varying)
+    written = sum(_reals(x) for x, boundary in outputs if any(boundary.placement))
     summed = sum(_reals(x) for x, boundary in outputs if boundary.partial)
     return routing.Census(
-        member.count, width, work, sum(map(_reals, transferred)), summed, kept, votes, serial
+        member.count, width, work, read + written, summed, kept, votes, serial, written
     )
 
 

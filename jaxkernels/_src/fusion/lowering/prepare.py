@@ -6,7 +6,7 @@ from typing import Any
 from jaxkernels._src.fusion.batch import dimensions
 from jaxkernels._src.fusion.graph import counting, simplify
 from jaxkernels._src.fusion.graph.nodes import Block, Node, Value, splice, substitute
-from jaxkernels._src.fusion.lowering import stacks
+from jaxkernels._src.fusion.lowering import slots, stacks
 
 # Loops this short are written out. That makes constants of the rotations of JAX's random numbers.
 _MOST_TRIPS, _MOST_NODES = 5, 400
@@ -111,29 +111,35 @@ def _merge_equal(block: Block, seen: dict[Any, Node], replacements: dict[Value, 
         if node.op in ("while", "case"):
             for inner in node.blocks:
                 _merge_equal(inner, seen, replacements)
-        elif not node.blocks and node.op not in _PINNED:
-            attributes = node.attributes
-            if node.op == "constant" and node["value"].splat is not None:
-                attributes = {"value": repr(node["value"].splat)}
-            types = tuple((value.shape, value.dtype) for value in node.results)
-            first = seen.setdefault((node.op, *node.operands, *attributes.items(), types), node)
-            if first is not node:
-                replacements.update(zip(node.results, first.results, strict=True))
+        elif passed := slots.passed_on(node, node.operands):
+            replacements.update(zip(node.results, passed, strict=True))
+        elif (key := slots.key_of(node, node.operands)) and seen.setdefault(key, node) is not node:
+            replacements.update(zip(node.results, seen[key].results, strict=True))
     while len(seen) > outer:
         seen.popitem()
+
+
+def _merge_nodes(body: Block, replacements: dict[Value, Value]) -> None:
+    _merge_equal(body, {}, replacements)
+
+
+def _merge_slots(body: Block, replacements: dict[Value, Value]) -> None:
+    for node in body.walk():
+        if node.op == "while":
+            slots.merge(node, replacements)
+
+
+# Each notes values that are to stand for others. Inner loops profit from a second round.
+_PASSES = (*(_merge_nodes, _merge_slots) * 2, _hoist_invariants, _merge_nodes, stacks.share)
 
 
 def prepare(body: Block) -> Block:
     prepared = Block(body.parameters, [], [])
     prepared.operands = splice(body, body.parameters, prepared.nodes, _expand)
-    replacements: dict[Value, Value] = {}
-    _hoist_invariants(prepared, replacements)
-    substitute(prepared, replacements)
-    replacements.clear()
-    _merge_equal(prepared, {}, replacements)
-    substitute(prepared, replacements)
-    replacements.clear()
-    stacks.share(prepared, replacements)
-    substitute(prepared, replacements)
-    simplify.remove_dead(prepared)
+    for improve in _PASSES:
+        replacements: dict[Value, Value] = {}
+        improve(prepared, replacements)
+        if replacements:
+            substitute(prepared, replacements)
+            simplify.remove_dead(prepared)
     return prepared

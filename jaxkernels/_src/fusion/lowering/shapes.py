@@ -60,7 +60,8 @@ def iota(scope: Scope, node: Node) -> Tensor:
             total = total.convert(np.int32)  # Few processors convert vectors of int64.
         return rules.apply("convert", [total], result.dtype, {})
 
-    return scope.settled(Formula(builder, result.shape, result.dtype, result.varying, entry))
+    varying = any(axis is not None for _, axis in segments)
+    return scope.settled(Formula(builder, result.shape, result.dtype, varying, entry))
 
 
 def _cells(scope: Scope, node: Node, cells: Any) -> Tensor:

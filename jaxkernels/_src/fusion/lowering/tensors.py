@@ -171,7 +171,8 @@ class Cells(Tensor):
         if not index_varies:
             return 2
         lasting = not self.varying or self._depth < self.builder.depth  # The copy is made once.
-        return 4 if lasting and 0 < self.builder.machine.vector_bytes < 64 else 16
+        has_few_lanes = 0 < self.builder.machine.vector_bytes < 64
+        return (4 if lasting else 6) if has_few_lanes else 16
 
     def at(self, index: Any) -> Element:
         index = [0 if n == 1 else plain(i) for i, n in zip(index, self.shape, strict=True)]
