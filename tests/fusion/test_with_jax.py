@@ -70,12 +70,24 @@ def test_an_excluded_operation_is_never_fused(name, left):
         (lambda x: jnp.exp(x) * 2 + x, (2**20,)),
         (lambda x: jnp.tanh(x @ x) @ x, (512, 512)),
         (jaxkernels.linalg.inv, (4096, 4, 4)),
+        (lambda x: jnp.tanh(x @ x) @ x, (16, 128, 128)),
+        (
+            lambda x: lax.fori_loop(0, 50, lambda _, x: jnp.fft.irfft(jnp.fft.rfft(x * x)), x),
+            (256, 32),
+        ),
         (lambda x: jnp.linalg.inv(x @ x) @ x, (8, 3, 3)),
     ],
 )
 def test_what_would_not_gain_is_left_alone(function, shape):
     x = jax.ShapeDtypeStruct(shape, "float32")
     assert text_of(function, x) == text_of(function, x, fuse=False)
+
+
+def test_a_function_that_xla_computes_entry_by_entry_is_worth_fusing():
+    def program(x):
+        return lax.fori_loop(0, 50, lambda _, x: (x * x + 1) ** -1.5, x)
+
+    assert TARGET in text_of(program, X)
 
 
 def test_what_kernels_lack_stays_with_xla_and_the_rest_is_fused():

@@ -31,6 +31,7 @@ class Census:
     votes: float  # How often all groups wait for each other.
     serial: float = 0  # Entries, of all members, for which XLA calls the C library.
     written: int = 0  # The part of `transferred` that is results.
+    adapted: Sequence[Work] = ()  # The routines whose arguments must leave the lanes.
 
 
 class _Cost(NamedTuple):
@@ -49,7 +50,7 @@ _XLA = {
     "routine": _Cost(600, 0.6, 0.05),
     "loop": _Cost(300, 0.2, 0),
 }
-_LIBRARY_CALL = 12
+_LIBRARY_CALL, _ADAPTED_CALL = 12, 200
 # For a whole vector. A gather is done lane by lane.
 _INSTRUCTION, _ENTRY, _GATHERED_ENTRY, _ROUTINE = 0.35, 0.3, 0.4, 25
 _CALL, _TRANSFERRED_ENTRY, _SUMMED_ENTRY, _VOTE, _VOTE_OF_GROUP = 700, 0.45, 0.5, 1000, 30
@@ -97,6 +98,8 @@ def group_nanoseconds(census: Census) -> float:
         ):
             each *= _CACHES[-1][1]  # Its three matrices are read again for each row of tiles.
         total += repeats * each
+    for work in census.adapted:
+        total += work.repeats * (_ADAPTED_CALL + width * _TRANSFERRED_ENTRY * work.entries)
     return total
 
 

@@ -21,6 +21,11 @@ _KINDS = {
 _SERIAL = frozenset(("power", "tan", "cbrt", "atan2", "remainder", "asinh", "acosh", "lgamma"))
 # Times the cube of the order, in instructions. The others are like LU.
 _ITERATIVE = {"syevd": 15, "gesdd": 25, "geev": 60, "gees": 60, "expm": 8, "expm_frechet": 24}
+# As in csrc/host/fused/direct.cc.
+_DIRECT = frozenset(("geqrf", "orgqr", "ormqr", "lu_pivots_to_permutation"))
+_DIRECT_IF_SQUARE = frozenset(
+    ("getrf", "gesv", "inv", "det", "slogdet", "trsm", "potrs", "getrs", "potrf", "gesdd", "syevd")
+)
 
 
 def kind_of(node: Node) -> str | None:
@@ -70,6 +75,14 @@ def _counts(node: Node, kind: str) -> tuple[int, int]:
     return entries, entries * inner
 
 
+def _is_adapted(node: Node) -> bool:
+    """Whether the Host library runs a routine on copies, in its layout for single calls."""
+    name, first = node["call_target_name"].removeprefix("jaxkernels_"), node.operands[0]
+    is_square = len(set(first.shape[-2:])) == 1
+    direct = name in _DIRECT or (name in _DIRECT_IF_SQUARE and is_square)
+    return not direct or first.dtype.kind == "c"
+
+
 def _nodes(block: Block, repeats: float) -> Iterator[tuple[Node, float]]:
     for node in block.nodes:
         inner = repeats * axes.trips(node) if node.op == "while" else repeats
@@ -103,7 +116,7 @@ def row_lanes(member: Member, vector_bytes: int) -> int:
 
 
 def take(member: Member, width: int) -> routing.Census:
-    work, votes, kept, serial = [], 0.0, 0, 0.0
+    work, adapted, votes, kept, serial = [], [], 0.0, 0, 0.0
     for node, repeats in _nodes(member.body, 1):
         votes += repeats * (node.op == "vote")
         if not (kind := kind_of(node)) or not node.results:
@@ -117,6 +130,8 @@ def take(member: Member, width: int) -> routing.Census:
         largest = max(x.size * x.dtype.itemsize for x in touched)
         copies = max(value.copies for value in values)
         work.append(routing.Work(kind, repeats, *_counts(node, kind), copies, largest))
+        if kind == "routine" and _is_adapted(node):
+            adapted.append(work[-1])
         if node.op in _SERIAL and node.result.dtype.kind in "fc":
             serial += repeats * copies * node.result.size
     outputs = list(zip(member.body.operands, member.outputs, strict=True))
@@ -124,7 +139,7 @@ def take(member: Member, width: int) -> routing.Census:
     written = sum(_reals(x) for x, boundary in outputs if any(boundary.placement))
     summed = sum(_reals(x) for x, boundary in outputs if boundary.partial)
     return routing.Census(
-        member.count, width, work, read + written, summed, kept, votes, serial, written
+        member.count, width, work, read + written, summed, kept, votes, serial, written, adapted
     )
 
 

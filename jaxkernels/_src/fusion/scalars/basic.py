@@ -47,9 +47,7 @@ def maximum(x: Scalar, y: Scalar) -> Scalar:
     limit = constant(y)
     if limit is not None and not math.isnan(limit):
         return (x <= y if limit == 0 and not np.signbit(limit) else x < y).select(y, x)
-    first, second = bits(floats.at_least(x, y)), bits(floats.at_least(y, x))
-    # As in `minimum`, but the sign bit is set only if both have it.
-    return ((first | second) ^ ((first ^ second) & format_of(x).sign_mask)).bitcast(x.dtype)
+    return -minimum(-x, -y)  # In a reduction, most of the negations cancel.
 
 
 def sign(x: Scalar) -> Scalar:
