@@ -48,7 +48,7 @@ def _triangular_solve(scope: Scope, node: Node) -> Tensor | None:
     fits = a.shape[-2] == order == b.shape[-2 if left else -1] and b.shape == result.shape
     if not fits or not a.dtype == b.dtype == result.dtype or result.dtype.kind != "f":
         return None  # If the call is wrong, the library will say why.
-    if not scope.is_small(b.shape) or order * b.size > scope.kernel.written_products:
+    if not scope.is_small(b.shape) or order * b.size > 4 * scope.kernel.written_products:
         return None
     lower = bool(flags["lower"])
     if operations.target_of(node) == "jaxkernels_potrs":
