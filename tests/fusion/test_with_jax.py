@@ -237,6 +237,6 @@ def test_the_dump_holds_each_stage(tmp_path, monkeypatch):
     text_of(jax.vmap(member), X)
     stages = {path.suffix: path.read_text() for path in (tmp_path / "new folder").iterdir()}
     assert "= while(" in stages[".graph"]
-    assert "routine target=jaxkernels_getrf" in stages[".lanes"]
+    assert "transfer direction=read" in stages[".lanes"]
     assert "define i32 @kernel" in stages[".ll"]
     assert "kernel:" in stages[".s"]

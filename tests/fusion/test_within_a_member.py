@@ -145,3 +145,33 @@ def test_the_first_extreme_or_the_first_nan_wins(dtype, count):
     x[: len(edges)] = np.array(edges, dtype)[:, None]
     results = fused(jax.vmap(lambda x: (x.argmax(), x.argmin())), x)
     np.testing.assert_array_equal(results, (x.argmax(1), x.argmin(1)))
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize(("dtype", "order"), [("float32", 3), ("float64", 1), ("float64", 4)])
+def test_written_out_factors_are_the_librarys(dtype, order, dumped):
+    rng, shape = seeded("factors"), (120, order, order)
+    whole = rng.integers(-3, 4, shape).astype(dtype)  # Many are singular, or have equal pivots.
+    whole[::3, -1] = 3 * whole[::3, 0]
+    general = normal(rng, shape, dtype)
+    a = np.concatenate([whole, general, general @ general.mT + np.eye(order, dtype=dtype)])
+    for member, odd in zip(a[::5], itertools.cycle([np.nan, np.inf, 0, -1]), strict=False):
+        member[tuple(rng.integers(order, size=2))] = odd
+
+    def call(target, *shapes):
+        types = [jax.typeof(a), *(jax.ShapeDtypeStruct((len(a), *x), "int32") for x in shapes)]
+        return jax.ffi.ffi_call(f"jaxkernels_{target}", types)
+
+    def factors(a):
+        flags = itertools.product((False, True), repeat=2)
+        # Rounding decides whether a singular matrix is positive definite.
+        shifted = a + np.eye(order, dtype=dtype)[None] / 7
+        choleskys = [call("potrf", ())(shifted, lower=x, symmetrize=y) for x, y in flags]
+        return call("getrf", (order,), ())(a), choleskys
+
+    with jaxkernels.enabled(fuse=False):
+        expected = jax.jit(factors)(a)
+    results = fused(factors, a)
+    assert_close(results, expected, 100 * np.finfo(dtype).eps)
+    np.testing.assert_array_equal(results[0][0], expected[0][0])
+    assert "routine" not in dumped(".lanes")

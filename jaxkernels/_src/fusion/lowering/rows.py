@@ -61,6 +61,8 @@ def _shuffles(scalars: Sequence[Scalar]) -> int:
     """The instructions that packing them adds to each trip of the loop at hand."""
     if all(x.op == "const" or x.depth < x.builder.depth for x in scalars):
         return 0
+    if all(x is scalars[0] for x in scalars):
+        return int(scalars[0].op == "lane")
     return 0 if folding.pack(scalars) is not None or are_adjacent(scalars) else len(scalars) - 1
 
 
@@ -74,8 +76,7 @@ def best_runs(
 
     def cost(candidate: list[list[tuple[int, ...]]]) -> int:
         packs = {each for run in candidate for each in zip(*map(needs.__getitem__, run))}  # noqa: B905
-        extracted = sum(len(each) == 1 and each[0].op == "lane" for each in packs)
-        return work * len(candidate) + extracted + sum(map(_shuffles, packs))
+        return work * len(candidate) + sum(map(_shuffles, packs))
 
     if all(x.op == "const" for each in needs.values() for x in each):  # They will be folded.
         return runs(shape, None, 1)
