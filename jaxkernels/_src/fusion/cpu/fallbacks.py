@@ -71,7 +71,7 @@ def _as_module(module: Any, case: Any, inputs: list[Any]) -> bytes:
     result = ir.Module.create()
     with ir.InsertionPoint(result.body):
         for op in module.body.operations:
-            if op.operation.name == "func.func" and op.attributes["sym_name"].value != "main":
+            if op.attributes["sym_name"].value != "main":  # Functions and meshes.
                 op.clone()
         main = func.FuncOp("main", ([x.type for x in inputs], [x.type for x in case.results]))
     body = main.add_entry_block()
@@ -87,8 +87,6 @@ def _as_module(module: Any, case: Any, inputs: list[Any]) -> bytes:
         for index, operand in enumerate(op.operands):
             if operand in arguments:
                 op.operands[index] = arguments[operand]
-        if "sdy.sharding" in op.attributes:  # It can only name the one device.
-            del op.attributes["sdy.sharding"]
     result.operation.verify()
     return mlir.module_to_bytecode(result)
 
