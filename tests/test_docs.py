@@ -37,7 +37,7 @@ def test_the_library_in_extending(tmp_path):
     if not shutil.which("cmake"):
         pytest.skip("needs CMake")
     (tmp_path / "scale.cc").write_text(*blocks("extending.md", "cpp"))
-    head = "cmake_minimum_required(VERSION 3.26)\nproject(mine CXX)\n"
+    head = "cmake_minimum_required(VERSION 3.25)\nproject(mine CXX)\n"
     (tmp_path / "CMakeLists.txt").write_text(head + "".join(blocks("extending.md", "cmake")))
     package = f"-Djaxkernels_DIR={registry.LIBRARY_FOLDER / 'cmake'}"
     for arguments in ["-B", "build", package], ["--build", "build"]:

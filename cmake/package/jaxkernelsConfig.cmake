@@ -5,6 +5,16 @@
 # Both libraries define jaxkernels_get_library, so link one and open the other by its path.
 get_filename_component(_jaxkernels_folder "${CMAKE_CURRENT_LIST_DIR}" DIRECTORY)
 
+# These versions, Debian 12's among them, do not know nvcc's flag for C++20, and silently use C++17.
+if(CMAKE_VERSION VERSION_LESS 3.25.2 AND NOT DEFINED CMAKE_CUDA20_STANDARD_COMPILE_OPTION)
+  set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+  set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
+  if(CMAKE_CUDA_COMPILE_FEATURES)  # Otherwise enable_language(CUDA) is yet to list them.
+    list(APPEND CMAKE_CUDA_COMPILE_FEATURES cuda_std_20)
+    set(CMAKE_CUDA20_COMPILE_FEATURES cuda_std_20)
+  endif()
+endif()
+
 if(NOT TARGET jaxkernels::headers)
   add_library(jaxkernels::headers INTERFACE IMPORTED)
   set_target_properties(jaxkernels::headers PROPERTIES

@@ -82,6 +82,21 @@ def with_jvp():
     return lambda a, x: matvec(a, x, scale=2.0)
 
 
+def with_both():
+    """JAX could not transpose this `jvp`, which calls the kernel on the tangents."""
+
+    def jvp(operands, y, tangents, *, scale):
+        (a, x), (da, dx) = operands, tangents
+        return matvec(da, x, scale=scale) + matvec(a, dx, scale=scale)
+
+    def vjp(operands, y, dy, *, scale):
+        a, x = operands
+        return scale * jnp.outer(dy, x), matvec(a.T, dy, scale=scale)
+
+    matvec = kernel("test_matvec", jvp=jvp, vjp=vjp)
+    return lambda a, x: matvec(a, x, scale=2.0)
+
+
 def end():
     return kernel("test_end", sizes=lambda meta: {"k": meta["k"]})
 
@@ -117,7 +132,7 @@ def test_vmap_makes_one_call_with_attributes_of_each_type():
     np.testing.assert_array_equal(batch, np.full((3, 8), 24, np.int32), strict=True)
 
 
-@pytest.mark.parametrize("make", [with_jvp, with_vjp])
+@pytest.mark.parametrize("make", [with_jvp, with_vjp, with_both])
 def test_derivatives_to_second_order_with_a_shared_operand(make):
     def program(fn):
         first = gradient(jax.vmap(fn, (None, 0)), 2)
@@ -137,13 +152,41 @@ def test_forward_mode_with_an_integer_result():
     np.testing.assert_array_equal(tangent, 2 * X[:, :1])
 
 
+@pytest.mark.parametrize("outer", [jax.jacfwd, jax.jacrev])
+@pytest.mark.parametrize("inner", [jax.jacfwd, jax.jacrev])
+def test_both_rules_nest_in_any_order(outer, inner):
+    def second_derivative(fn):
+        step = jax.checkpoint(lambda x, a: (jnp.sin(fn(a * x[0], x)), None))
+        squares = A[:2, :, :3]
+        return jax.jit(outer(inner(lambda x: jax.lax.scan(step, x, squares)[0])))(X[0, :3])
+
+    with jax.enable_checks():
+        assert_trees_close(second_derivative(with_both()), second_derivative(reference), 1e-12)
+
+
+def test_each_mode_takes_its_own_rule_beside_an_integer_result():
+    first = kernel(
+        "test_end",
+        sizes=lambda meta: {"k": meta["k"]},
+        jvp=lambda _, results, tangents, k, **attributes: (2 * tangents[0][:k], None),
+        vjp=lambda _, results, cotangents, k, **attributes: 3 * jnp.pad(cotangents[0], (0, 4 - k)),
+    )
+    for jacobian, factor in (jax.jacfwd, 2), (jax.jacrev, 3):
+        actual = jacobian(lambda x: first(x, k=2, side="first", offset=0)[0])(X[0])
+        np.testing.assert_array_equal(actual, factor * np.eye(2, 4))
+
+
 @pytest.mark.parametrize("mode", ["auto", "explicit", "shard_map"])
-def test_a_sharded_batch_stays_sharded(mode):
-    matvec, spec = with_vjp(), PartitionSpec("batch")
+@pytest.mark.parametrize("make", [with_vjp, with_both])
+def test_a_sharded_batch_stays_sharded(make, mode):
+    matvec, spec = make(), PartitionSpec("batch")
     mesh = mesh_of(AxisType.Auto if mode == "auto" else AxisType.Explicit)
 
     def program(fn):
-        return lambda a, x, one: (fn(one, x), gradient(fn, 2)(a, x))
+        def push(a, x):
+            return jax.jvp(fn, (a, x), (a, x)) if make is with_both else ()
+
+        return lambda a, x, one: (fn(one, x), gradient(fn, 2)(a, x), push(one, x))
 
     fn = program(matvec)
     if mode == "shard_map":
@@ -177,6 +220,15 @@ def test_a_platform_without_the_target_takes_the_fallback():
         ("test_matvec", "test_matvec", None),
         ("test_only_cuda", None, "no cpu kernel"),
     ]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int32", "float64"])
+def test_a_dtype_that_the_target_lacks_takes_the_fallback(dtype):
+    matvec = kernel("test_matvec", fallback=plain)
+    a, x = (4 * A).astype(dtype), (4 * X).astype(dtype)
+    assert_trees_close(matvec(a, x, scale=2), reference(a, x, 2), 1e-6)
+    (call,) = jaxkernels.explain(matvec, a, x, scale=2)
+    assert call.reason == (None if dtype == "float64" else f"no cpu kernel for {dtype}")
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""The function that a user gets for a kernel, with its derivative rule."""
+"""The function that a user gets for a kernel, with its derivative rules."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 
 from jaxkernels._src.core import jax_compat
+from jaxkernels._src.extend.tangent_map import tangent_map
 from jaxkernels._src.extend.user_kernel import Settings, UserKernel, as_sequence, over_members
 
 Rule = Callable[..., Any]
@@ -19,17 +20,28 @@ def _unpack(results: Sequence[Any]) -> Any:
     return results[0] if len(results) == 1 else tuple(results)
 
 
+def _is_inexact(x: Array) -> bool:
+    return jnp.issubdtype(x.dtype, jnp.inexact)
+
+
 def _zero_tangent(x: Array) -> Any:
-    inexact = jnp.issubdtype(x.dtype, jnp.inexact)
-    return jnp.zeros_like(x) if inexact else np.zeros(x.shape, jax.dtypes.float0)
+    return jnp.zeros_like(x) if _is_inexact(x) else np.zeros(x.shape, jax.dtypes.float0)
+
+
+def _of_inexact(tangents: Sequence[Any], primals: Sequence[Array]) -> list[Array]:
+    return [t for t, x in zip(tangents, primals, strict=True) if _is_inexact(x)]
+
+
+def _of_all(tangents: Sequence[Array], primals: Sequence[Array]) -> list[Any]:
+    """The inverse of `_of_inexact`."""
+    given = iter(tangents)
+    return [next(given) if _is_inexact(x) else _zero_tangent(x) for x in primals]
 
 
 class Function:
     """Takes arrays, then static keyword arguments. Returns an array, or a tuple of several."""
 
     def __init__(self, kernel: UserKernel, jvp: Rule | None, vjp: Rule | None) -> None:
-        if jvp and vjp:
-            raise ValueError(f"{kernel.name}: give `jvp` or `vjp`, not both")
         self.__name__ = kernel.name
         self._kernel, self._jvp, self._vjp = kernel, jvp, vjp
         self._jitted = jax.jit(self._apply, static_argnums=0, inline=True)
@@ -66,15 +78,41 @@ class Function:
             )
         return [_zero_tangent(x) if v is None else v for v, x in zip(values, likes, strict=True)]
 
+    def _push(self, settings: Settings, operands: Any, results: Any, tangents: Any) -> list[Any]:
+        assert self._jvp
+        answer = self._jvp(tuple(operands), _unpack(results), tuple(tangents), **settings)
+        return self._one_for_each(answer, results, "jvp", "results")
+
+    def _pull(self, settings: Settings, operands: Any, results: Any, cotangents: Any) -> list[Any]:
+        assert self._vjp
+        answer = self._vjp(tuple(operands), _unpack(results), _unpack(cotangents), **settings)
+        return self._one_for_each(answer, operands, "vjp", "operands")
+
+    def _push_reversibly(
+        self, settings: Settings, operands: Any, results: Any, tangents: Any
+    ) -> list[Any]:
+        """Like `_push`, but JAX transposes it into `_pull`."""
+        count = len(operands)
+
+        def forward(point: Sequence[Array], tangents: Sequence[Array]) -> list[Array]:
+            xs, ys = point[:count], point[count:]
+            return _of_inexact(self._push(settings, xs, ys, _of_all(tangents, xs)), ys)
+
+        def backward(point: Sequence[Array], cotangents: Sequence[Array]) -> list[Array]:
+            xs, ys = point[:count], point[count:]
+            return _of_inexact(self._pull(settings, xs, ys, _of_all(cotangents, ys)), xs)
+
+        point = (*operands, *results)
+        pushed = tangent_map(forward, backward, point, _of_inexact(tangents, operands))
+        return _of_all(pushed, results)
+
     def _with_jvp(self, settings: Settings) -> Callable[..., Any]:
         member = jax.custom_jvp(functools.partial(self._bind, settings))
+        push = self._push_reversibly if self._vjp else self._push
 
         def rule(operands: Any, tangents: Any) -> Any:
-            assert self._jvp
             results = member(*operands)
-            answer = self._jvp(tuple(operands), results, tuple(tangents), **settings)
-            tangents = self._one_for_each(answer, as_sequence(results), "jvp", "results")
-            return results, _unpack(tangents)
+            return results, _unpack(push(settings, operands, as_sequence(results), tangents))
 
         member.defjvp(rule)
         return member
@@ -84,12 +122,11 @@ class Function:
 
         def forward(*operands: Array) -> Any:
             results = member(*operands)
-            return results, (operands, results)
+            return results, (operands, as_sequence(results))
 
         def backward(saved: Any, cotangents: Any) -> Any:
-            assert self._vjp
-            answer = self._vjp(*saved, cotangents, **settings)
-            return tuple(self._one_for_each(answer, saved[0], "vjp", "operands"))
+            operands, results = saved
+            return tuple(self._pull(settings, operands, results, as_sequence(cotangents)))
 
         member.defvjp(forward, backward)
         return member

@@ -71,9 +71,10 @@ def kernel(
       sizes: takes a dict of the operands' dimensions and the attributes, and returns one of the
         dimensions that only results have.
       jvp: `jvp(operands, results, tangents)` returns the results' tangents.
-      vjp: `vjp(operands, results, cotangents)` returns the operands' cotangents.
-      fallback: the same function in plain JAX, for platforms without the target and for plain
-        `jax.export`.
+      vjp: `vjp(operands, results, cotangents)` returns the operands' cotangents. If both are given,
+        forward mode uses `jvp` and reverse mode `vjp`.
+      fallback: the same function in plain JAX, for platforms and dtypes that the target lacks, and
+        for plain `jax.export`.
     """
     rows = [table[name] for table in registry.USER_TARGETS.values() if name in table]
     if not rows:
@@ -87,7 +88,8 @@ def kernel(
     if declared and not parsed.agrees_with(Signature.parse(declared, "")):
         raise ValueError(f"{name} was registered with the signature {declared!r}, not {text!r}")
     listed = (dtype for row in rows for dtype in row.dtypes)
-    dtypes = tuple(dict.fromkeys(listed)) if all(row.dtypes for row in rows) else ()
+    takes_any = fallback is not None or not all(row.dtypes for row in rows)
+    dtypes = () if takes_any else tuple(dict.fromkeys(listed))
     return Function(
         TargetKernel(name, parsed, fallback=fallback, sizes=sizes, dtypes=dtypes), jvp, vjp
     )
