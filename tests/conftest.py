@@ -48,6 +48,16 @@ def pytest_configure(config):
         support.EMULATING = True
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    # These take minutes each. Started last, they would leave the other workers idle.
+    items.sort(key=lambda item: item.path.name != "test_isas.py")
+    # Cases come in order of size, so the first is cheap.
+    kernel_tests = [item for item in items if item.get_closest_marker("kernel")]
+    for first in {item.function: item for item in reversed(kernel_tests)}.values():
+        first.add_marker("quick")
+
+
 @pytest.fixture(autouse=True)
 def _stock_afterwards(request, monkeypatch):
     if request.config.getoption("--fuse-always") and not request.node.get_closest_marker("unfused"):
@@ -67,6 +77,15 @@ def _kernel_tests_reach_our_kernels(request, monkeypatch):
     """Even on CUDA, at the sizes where stock is faster."""
     if request.node.get_closest_marker("kernel"):
         monkeypatch.setattr(routing, "CUDA_SLOWER", {})
+
+
+@pytest.fixture(scope="module")
+def unoptimized():
+    """For long programs that run once, where what is checked is settled before code is made."""
+    before = jax.config.read("jax_disable_most_optimizations")
+    jax.config.update("jax_disable_most_optimizations", not support.on_gpu())
+    yield
+    jax.config.update("jax_disable_most_optimizations", before)
 
 
 @pytest.fixture(autouse=True, scope="module")

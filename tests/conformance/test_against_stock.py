@@ -8,30 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from drawn_calls import CALLS, Draw
+from error_bounds import allowed_errors, errors, types_of
 
 import jaxkernels
 from support import DTYPES, normal, seeded, wide
 from support.contract import STOCK, gradient, reference
-
-# The contract: our error is below this many times LAPACK's on the same input. By luck that can be
-# nothing, so it counts as at least LEAST_ERROR eps.
-TIMES_LAPACKS, LEAST_ERROR = 10, 2
-
-
-def errors(results, exact):
-    """For each leaf, the largest error over the largest entry, in eps. Integers must be equal."""
-
-    def error(x, y):
-        if not jnp.issubdtype(x.dtype, jnp.inexact):
-            return 0 if x.dtype == jax.dtypes.float0 or np.array_equal(x, y) else np.inf
-        difference = np.abs(x - y).max(initial=0)
-        return difference and difference / np.abs(y).max() / np.finfo(x.dtype).eps
-
-    return np.array(jax.tree.leaves(jax.tree.map(error, results, exact)), float)
-
-
-def types_of(tree):
-    return jax.tree.structure(tree), [(x.shape, x.dtype) for x in jax.tree.leaves(tree)]
 
 
 def vmap(draw, fn, shapes):
@@ -88,15 +69,12 @@ def test_agrees_with_stock(name, seed):
     single = "complex64" if np.dtype(dtype).kind == "c" else "float32"
     operands = [normal(draw.rng, shape, single) for shape in shapes]
 
-    # LAPACK's result in double precision gives its error in single precision. Counted in eps, that
-    # stands for its error in double precision too.
     with jax.default_device(jax.devices("cpu")[0]):
         rough = reference(functools.partial(fn, STOCK), *operands)
         fine = reference(functools.partial(fn, STOCK), *map(wide, operands))
-    allowed = TIMES_LAPACKS * np.maximum(errors(rough, fine), LEAST_ERROR)
+    allowed = allowed_errors(rough, fine)
     expected, operands = (rough, operands) if dtype == single else (fine, [*map(wide, operands)])
 
-    assert np.isfinite(allowed).all()
     results = [reference(functools.partial(fn, jaxkernels), *operands)]
     with jaxkernels.enabled():
         results.append(reference(functools.partial(fn, STOCK), *operands))

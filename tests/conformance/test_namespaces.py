@@ -9,6 +9,8 @@ import pytest
 
 import jaxkernels
 
+pytestmark = pytest.mark.quick
+
 
 @pytest.mark.parametrize(
     ("ours", "twin"),

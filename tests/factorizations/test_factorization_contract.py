@@ -7,70 +7,15 @@ from jax.sharding import AxisType
 import jaxkernels
 from jaxkernels import linalg
 from jaxkernels._src.factory import custom_call
-from support import assert_trees_close, normal, positive_definite, seeded, well_conditioned
+from support import assert_trees_close, normal, seeded, well_conditioned
 from support.contract import (
     COLLECTIVES,
-    Case,
-    Contract,
     gradient,
     mesh_of,
     reference,
     run_without_collectives,
     shard,
 )
-
-
-def operands(make, extra_rows=0, extra_columns=0, columns=None):
-    def build(rng, batch, n, dtype):
-        a = make(rng, (*batch, n + extra_rows, n + extra_columns), dtype)
-        return (a,) if columns is None else (a, normal(rng, (*batch, n, columns), dtype))
-
-    return build
-
-
-def small_determinant(rng, shape, dtype):
-    return well_conditioned(rng, shape, dtype) / 4
-
-
-def lu_solve(trans):
-    return lambda m, a, b: m.scipy.linalg.lu_solve(m.scipy.linalg.lu_factor(a), b, trans)
-
-
-CASES = [
-    Case("cholesky", lambda m, a: m.linalg.cholesky(a, upper=True), operands(positive_definite)),
-    Case(
-        "cho_solve",
-        lambda m, a, b: m.scipy.linalg.cho_solve(m.scipy.linalg.cho_factor(a), b),
-        operands(positive_definite, columns=2),
-    ),
-    Case("solve", lambda m, a, b: m.linalg.solve(a, b), operands(well_conditioned, columns=2)),
-    Case("inv", lambda m, a: m.linalg.inv(a), operands(well_conditioned)),
-    Case("det", lambda m, a: m.linalg.det(a), operands(small_determinant)),
-    Case("slogdet", lambda m, a: m.linalg.slogdet(a), operands(well_conditioned)),
-    Case("lu-tall", lambda m, a: m.lax.linalg.lu(a), operands(normal, extra_rows=2)),
-    Case("lu-wide", lambda m, a: m.scipy.linalg.lu_factor(a), operands(normal, extra_columns=2)),
-    Case("lu_solve", lu_solve(0), operands(well_conditioned, columns=2)),
-    Case("lu_solve-adjoint", lu_solve(2), operands(well_conditioned, columns=2)),
-    Case(
-        "solve_triangular",
-        lambda m, a, b: m.scipy.linalg.solve_triangular(a, b, trans="C", lower=True),
-        operands(positive_definite, columns=2),
-    ),
-    Case(
-        "triangular_solve-right",
-        lambda m, a, b: m.lax.linalg.triangular_solve(a, b.mT, unit_diagonal=True),
-        operands(positive_definite, columns=2),
-    ),
-]
-
-
-@pytest.fixture(params=CASES, ids=lambda case: case.name)
-def case(request):
-    return request.param
-
-
-class TestFactorizations(Contract):
-    pass
 
 
 @pytest.mark.parametrize("axis_type", [AxisType.Auto, AxisType.Explicit])

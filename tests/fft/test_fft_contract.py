@@ -39,15 +39,6 @@ def with_gradient(fn):
     return lambda *xs: (fn(*xs), gradient(fn, len(xs))(*xs))
 
 
-def test_nested_and_partial_vmap_in_scan():
-    def program(module):
-        mapped = jax.vmap(jax.vmap(transforms(module), (-1, None)), (None, 1))
-        return lambda *xs: jax.lax.scan(lambda _, x: (None, mapped(*x)), None, xs)[1]
-
-    xs = operands(2, 3, 4, 6)
-    assert_trees_close(jax.jit(program(fft))(*xs), reference(program(jnp.fft), *xs), 1e-13)
-
-
 def test_derivatives_to_second_order():
     def program(module):
         def derivatives(xs, tangents):

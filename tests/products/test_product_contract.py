@@ -1,4 +1,4 @@
-"""The primitive behind our products, under each transformation."""
+"""The primitive behind our products, beyond its row in the contract's table."""
 
 import itertools
 
@@ -12,7 +12,7 @@ import jaxkernels
 from jaxkernels._src.core import matrices
 from jaxkernels._src.primitives.product import flags_of, product
 from support import assert_trees_close, normal, seeded
-from support.contract import COLLECTIVES, Case, Contract, gradient, mesh_of, reference, shard
+from support.contract import COLLECTIVES, gradient, mesh_of, reference, shard
 
 pytestmark = pytest.mark.usefixtures("always_ours")
 
@@ -21,24 +21,6 @@ def stock_product(a, b, *, transpose_a, conjugate_a, transpose_b, conjugate_b):
     return matrices.apply_op(a, transpose_a, conjugate_a) @ matrices.apply_op(
         b, transpose_b, conjugate_b
     )
-
-
-def adjoint_times(namespace, a, b):
-    if namespace is not jaxkernels:
-        return a.mT.conj() @ b
-    return product(a, b, transpose_a=True, conjugate_a=True)
-
-
-def operands(rng, batch, n, dtype):
-    return normal(rng, (*batch, n, 3), dtype), normal(rng, (*batch, n, 4), dtype)
-
-
-class TestProduct(Contract):
-    test_half_precision = None  # The public functions widen.
-
-    @pytest.fixture
-    def case(self):
-        return Case("product", adjoint_times, operands)
 
 
 @pytest.mark.parametrize("batches", [((2,), (2,)), ((3, 1), (1, 2))])

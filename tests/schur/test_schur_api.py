@@ -1,4 +1,5 @@
 import inspect
+import re
 
 import jax
 import jax.numpy as jnp
@@ -23,6 +24,7 @@ from jaxkernels import lax, linalg
 from jaxkernels._src.primitives.schur import GEES, GEHRD, geev
 from jaxkernels.scipy import linalg as scipy_linalg
 from support import adjoint, assert_trees_close, normal, seeded, to_numpy
+from support.contract import like_stock
 
 TWINS = [
     (ours, twin, name)
@@ -194,3 +196,17 @@ def test_rsf2csf_has_derivatives():
         return (unitary @ triangular @ unitary.mT.conj()).real
 
     assert_trees_close(jax.jit(lambda t: jax.jvp(rebuilt, (t,), (dt,))[1])(t), z @ dt @ z.T, 1e-13)
+
+
+def test_enable_runs_unmodified_jax_on_the_default_device():
+    def program(a):
+        root = jax.scipy.linalg.sqrtm(a[0])
+        alone = jax.lax.linalg.schur(a, compute_schur_vectors=False)
+        return root @ root, [jnp.trace(t, 0, 1, 2) for t in alone]
+
+    a = normal(seeded(), (8, 3, 3), "float64")
+    with jaxkernels.enabled(), like_stock():
+        lowered = jax.jit(program).lower(a)
+        actual = lowered.compile()(a)
+    assert not re.search("@(lapack|cusolver|cuhybrid)_", lowered.as_text())
+    assert_trees_close(actual, (a[0] + 0j, [a.trace(0, 1, 2)]), 1e-12)

@@ -1,5 +1,6 @@
 """The parts of the contract that are cheap enough to check for every public function."""
 
+import functools
 import importlib
 
 import jax
@@ -8,31 +9,27 @@ import pytest
 from jax.experimental import checkify
 
 import jaxkernels
+from contract.mixes import check_mixes_in_shard_map
+from contract.table import TABLE, WHOLE
+from contract.targets import forms_of, targets_of
 from jaxkernels import linalg
-from support.contract import check_mixes_in_shard_map, with_gradients
-from support.public_calls import CALLS
+from jaxkernels._src.core import registry
+from support.contract import STOCK, with_gradients
 
-each_call = pytest.mark.parametrize("case", CALLS, ids=lambda case: case.name)
+ORDER = 3  # One for all, so that rows share the programs of single operations.
 
-
-def function_of(case):
-    return case.name.partition("-")[0]
-
-
-def is_differentiable(case):
-    name = function_of(case).rpartition(".")[2]
-    return name not in ("schur", "hessenberg", "eig_ex", "rsf2csf") and case.name != "linalg.eig"
+each_row = pytest.mark.parametrize("row", TABLE, ids=lambda row: row.name)
+pytestmark = pytest.mark.usefixtures("unoptimized")
 
 
 @pytest.fixture
-def quickly():
-    """For what is settled before any code is made: the CPU compiles soonest, unoptimised."""
-    jax.config.update("jax_disable_most_optimizations", True)
+def on_cpu():
+    """For what is settled before any code is made: the CPU compiles soonest."""
     with jax.default_device(jax.devices("cpu")[0]):
         yield
-    jax.config.update("jax_disable_most_optimizations", False)
 
 
+@pytest.mark.quick
 def test_no_function_is_left_out():
     ours = {"matmul"}
     for prefix in "linalg", "scipy.linalg", "lax.linalg", "fft":
@@ -40,21 +37,35 @@ def test_no_function_is_left_out():
         for name in module.__all__:
             if getattr(getattr(module, name), "__module__", "").startswith("jaxkernels"):
                 ours.add(f"{prefix}.{name}")
-    assert set(map(function_of, CALLS)) == ours
+    assert {row.function for row in TABLE} == ours
+    assert len({row.name for row in TABLE}) == len(TABLE)
 
 
-@each_call
-def test_every_mix_in_shard_map(case, quickly):
-    check_mixes_in_shard_map(case, is_differentiable(case), run=True)
+@pytest.mark.quick
+def test_no_target_is_left_out():
+    """Each is held to the whole contract. tests/{fusion,extend,matmul} have the exceptions."""
+    elsewhere = {"jaxkernels_fused", registry.CUBIN_LAUNCHER, "jaxkernels_fused_matmul"}
+    reached = {target for row in WHOLE for target in targets_of(row)}
+    registered = {name for library in registry.LIBRARIES.values() for name in library.targets}
+    assert registered - elsewhere <= reached
 
 
-@each_call
-def test_no_false_alarm(case, quickly):
+def test_the_sanitizers_can_take_their_calls_from_the_table():
+    assert {"m": 9, "n": 7, "k": 7} in forms_of("jaxkernels_getrf", 7)
+
+
+@each_row
+def test_every_mix_in_shard_map(row, on_cpu):
+    check_mixes_in_shard_map(row, ORDER, run=True)
+
+
+@each_row
+def test_no_false_alarm(row, on_cpu):
     """Without `jit`, JAX looks at every intermediate value."""
-    fn = with_gradients(case.ours) if is_differentiable(case) else case.ours
+    fn = with_gradients(row.raw) if row.differentiable else row.raw
     # As in stock JAX, a singular value that is dropped becomes infinite.
-    with jax.debug_nans(), jax.debug_infs(case.name != "linalg.pinv-singular"), jax.disable_jit():
-        results = fn(*case.make((4,)))
+    with jax.debug_nans(), jax.debug_infs(row.name != "linalg.pinv-singular"), jax.disable_jit():
+        results = fn(*row.make((4,), n=ORDER))
     assert all(np.isfinite(x).all() for x in jax.tree.leaves(results) if x.dtype.kind in "fc")
 
 
@@ -77,7 +88,7 @@ def test_checkify_reports_a_nan_and_nothing_else(fn, bad):
         fn(bad)
 
 
-def test_checkify_accepts_the_root_of_a_singular_matrix(quickly):
+def test_checkify_accepts_the_root_of_a_singular_matrix(on_cpu):
     checked = checkify.checkify(jaxkernels.scipy.linalg.sqrtm, checkify.nan_checks)
     error, root = jax.jit(checked)(np.diag([0.0, 4]))
     assert error.get() is None and root.tolist() == [[0, 0], [0, 2]]
@@ -88,24 +99,24 @@ def types_of(fn, operands):
         return [(x.shape, x.dtype) for x in jax.tree.leaves(jax.eval_shape(fn, *operands))]
 
 
-@each_call
-def test_types_for_empty_and_integer_input_are_stocks(case):
+@each_row
+def test_types_for_empty_and_integer_input_are_stocks(row):
     # Stock's taus have length -1, and it takes an integer's cube root as its 0th power.
-    inputs = [case.make((0,), "complex64")]
-    if case.name != "lax.linalg.hessenberg":
-        inputs.append(case.make((2,), "float32", n=0))
-    if case.name not in ("linalg.vector_norm-3", "linalg.vector_norm--1"):
+    inputs = [row.make((0,), "complex64")]
+    if row.name != "lax.linalg.hessenberg":
+        inputs.append(row.make((2,), "float32", n=0))
+    if row.promotes and row.name not in ("linalg.vector_norm-3", "linalg.vector_norm--1"):
         for dtype in "bool", "int32", "int64":
             inputs.append(
-                [x.astype(dtype) if x.dtype == "float32" else x for x in case.make((2,), "float32")]
+                [x.astype(dtype) if x.dtype == "float32" else x for x in row.make((2,), "float32")]
             )
     for operands in inputs:
         try:
             with jax.numpy_rank_promotion("allow"):
-                expected = types_of(case.stock, operands)
+                expected = types_of(functools.partial(row.call, STOCK), operands)
         except Exception:  # Stock lacks the function, or refuses such input.
             continue
-        assert types_of(case.ours, operands) == expected, [(x.shape, x.dtype) for x in operands]
+        assert types_of(row.raw, operands) == expected, [(x.shape, x.dtype) for x in operands]
 
 
 def test_a_positive_definite_system_without_unknowns():
