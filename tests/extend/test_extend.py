@@ -154,14 +154,15 @@ def test_forward_mode_with_an_integer_result():
 
 @pytest.mark.parametrize("outer", [jax.jacfwd, jax.jacrev])
 @pytest.mark.parametrize("inner", [jax.jacfwd, jax.jacrev])
-def test_both_rules_nest_in_any_order(outer, inner):
+@pytest.mark.parametrize("make", [with_jvp, with_both])
+def test_modes_nest_in_any_order_around_a_scan(make, outer, inner):
     def second_derivative(fn):
         step = jax.checkpoint(lambda x, a: (jnp.sin(fn(a * x[0], x)), None))
         squares = A[:2, :, :3]
         return jax.jit(outer(inner(lambda x: jax.lax.scan(step, x, squares)[0])))(X[0, :3])
 
     with jax.enable_checks():
-        assert_trees_close(second_derivative(with_both()), second_derivative(reference), 1e-12)
+        assert_trees_close(second_derivative(make()), second_derivative(reference), 1e-12)
 
 
 def test_each_mode_takes_its_own_rule_beside_an_integer_result():
@@ -177,14 +178,14 @@ def test_each_mode_takes_its_own_rule_beside_an_integer_result():
 
 
 @pytest.mark.parametrize("mode", ["auto", "explicit", "shard_map"])
-@pytest.mark.parametrize("make", [with_vjp, with_both])
+@pytest.mark.parametrize("make", [with_jvp, with_vjp, with_both])
 def test_a_sharded_batch_stays_sharded(make, mode):
     matvec, spec = make(), PartitionSpec("batch")
     mesh = mesh_of(AxisType.Auto if mode == "auto" else AxisType.Explicit)
 
     def program(fn):
         def push(a, x):
-            return jax.jvp(fn, (a, x), (a, x)) if make is with_both else ()
+            return jax.jvp(fn, (a, x), (a, x)) if make is not with_vjp else ()
 
         return lambda a, x, one: (fn(one, x), gradient(fn, 2)(a, x), push(one, x))
 
@@ -253,6 +254,7 @@ def test_wrong_definitions(name, signature, message):
 
 def test_wrong_calls_leave_everything_usable():
     matvec, attributes = kernel("test_matvec"), {"k": 1, "side": "first", "offset": 0}
+    misshapen = kernel("test_matvec", jvp=lambda operands, y, tangents, scale: tangents[1])
     for call, message in [
         (lambda: matvec(A, scale=1), "takes 2 operands, got 1"),
         (lambda: matvec(A, X[:, :3], scale=1), r"operand 1 must have shape \(..., n\)"),
@@ -275,6 +277,10 @@ def test_wrong_calls_leave_everything_usable():
             r"the fallback must return \[\('float64', \(3,\)\)\]",
         ),
         (lambda: jax.grad(lambda x: matvec(A, x, scale=1).sum())(X), "rule for 'test_matvec'"),
+        (
+            lambda: jax.jvp(lambda x: misshapen(A, x, scale=1), (X,), (X,)),
+            r"`jvp` must return \[\('float64', \(3,\)\)\], got",
+        ),
     ]:
         with pytest.raises(Exception, match=message):
             jax.block_until_ready(call())

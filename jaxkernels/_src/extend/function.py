@@ -12,8 +12,10 @@ from jax import Array
 from jaxkernels._src.core import jax_compat
 from jaxkernels._src.extend.tangent_map import tangent_map
 from jaxkernels._src.extend.user_kernel import Settings, UserKernel, as_sequence, over_members
+from jaxkernels._src.factory import derivatives
 
 Rule = Callable[..., Any]
+Arrays = Sequence[Array]
 
 
 def _unpack(results: Sequence[Any]) -> Any:
@@ -32,10 +34,10 @@ def _of_inexact(tangents: Sequence[Any], primals: Sequence[Array]) -> list[Array
     return [t for t, x in zip(tangents, primals, strict=True) if _is_inexact(x)]
 
 
-def _of_all(tangents: Sequence[Array], primals: Sequence[Array]) -> list[Any]:
+def _of_all(tangents: Sequence[Array], primals: Sequence[Array]) -> tuple[Any, ...]:
     """The inverse of `_of_inexact`."""
     given = iter(tangents)
-    return [next(given) if _is_inexact(x) else _zero_tangent(x) for x in primals]
+    return tuple(next(given) if _is_inexact(x) else _zero_tangent(x) for x in primals)
 
 
 class Function:
@@ -45,6 +47,8 @@ class Function:
         self.__name__ = kernel.name
         self._kernel, self._jvp, self._vjp = kernel, jvp, vjp
         self._jitted = jax.jit(self._apply, static_argnums=0, inline=True)
+        if jvp:
+            derivatives.jvp(kernel)(self._differentiate)
 
     def __call__(self, /, *operands: Any, **keywords: Any) -> Any:
         return self._jitted(self._kernel.settle(keywords), *operands)
@@ -55,7 +59,7 @@ class Function:
     def _apply(self, settings: Settings, *operands: Any) -> Any:
         arrays = jax_compat.match_manual_axes(*map(jnp.asarray, operands))
         rank = len(self._kernel.problem(arrays, {"settings": settings}).batch_shape)
-        if not (self._jvp or self._vjp):
+        if self._jvp or not self._vjp:
             return self._bind(settings, *arrays)
         # A rule sees one member. Mapping it gives one call for the batch again, and sums the
         # gradient of an operand that members share.
@@ -63,8 +67,7 @@ class Function:
             jax.lax.expand_dims(x, range(rank + len(field.core) - x.ndim))
             for field, x in zip(self._kernel.signature.operands, arrays, strict=True)
         )
-        member = self._with_jvp(settings) if self._jvp else self._with_vjp(settings)
-        return over_members(member, rank, *aligned)
+        return over_members(self._with_vjp(settings), rank, *aligned)
 
     def _bind(self, settings: Settings, *operands: Array) -> Any:
         return _unpack(self._kernel(*operands, settings=settings))
@@ -78,55 +81,67 @@ class Function:
             )
         return [_zero_tangent(x) if v is None else v for v, x in zip(values, likes, strict=True)]
 
-    def _push(self, settings: Settings, operands: Any, results: Any, tangents: Any) -> list[Any]:
+    def _push(self, settings: Settings, point: Arrays, tangents: Arrays) -> list[Array]:
+        """The user's `jvp` at `point`, which is the operands and then the results.
+
+        Only inexact arrays have tangents here.
+        """
         assert self._jvp
-        answer = self._jvp(tuple(operands), _unpack(results), tuple(tangents), **settings)
-        return self._one_for_each(answer, results, "jvp", "results")
+        operands, results = self._split(point)
+        answer = self._jvp(operands, _unpack(results), _of_all(tangents, operands), **settings)
+        return self._checked(answer, results, "jvp", "results")
 
-    def _pull(self, settings: Settings, operands: Any, results: Any, cotangents: Any) -> list[Any]:
+    def _pull(self, settings: Settings, point: Arrays, cotangents: Arrays) -> list[Array]:
+        """The transpose of `_push`, by the user's `vjp`."""
         assert self._vjp
-        answer = self._vjp(tuple(operands), _unpack(results), _unpack(cotangents), **settings)
-        return self._one_for_each(answer, operands, "vjp", "operands")
+        operands, results = self._split(point)
+        given = _unpack(_of_all(cotangents, results))
+        answer = self._vjp(operands, _unpack(results), given, **settings)
+        return self._checked(answer, operands, "vjp", "operands")
 
-    def _push_reversibly(
-        self, settings: Settings, operands: Any, results: Any, tangents: Any
-    ) -> list[Any]:
-        """Like `_push`, but JAX transposes it into `_pull`."""
-        count = len(operands)
+    def _split(self, point: Arrays) -> tuple[Arrays, Arrays]:
+        count = len(self._kernel.signature.operands)
+        return tuple(point[:count]), tuple(point[count:])
 
-        def forward(point: Sequence[Array], tangents: Sequence[Array]) -> list[Array]:
-            xs, ys = point[:count], point[count:]
-            return _of_inexact(self._push(settings, xs, ys, _of_all(tangents, xs)), ys)
+    def _checked(self, answer: Any, likes: Arrays, rule: str, kind: str) -> list[Array]:
+        values = self._one_for_each(answer, likes, rule, kind)
+        values = [*map(jnp.asarray, _of_inexact(values, likes))]
+        actual, expected = (
+            [(str(x.dtype), x.shape) for x in arrays if _is_inexact(x)]
+            for arrays in (values, likes)
+        )
+        if actual != expected:
+            raise TypeError(f"{self.__name__}: `{rule}` must return {expected}, got {actual}")
+        return values
 
-        def backward(point: Sequence[Array], cotangents: Sequence[Array]) -> list[Array]:
-            xs, ys = point[:count], point[count:]
-            return _of_inexact(self._pull(settings, xs, ys, _of_all(cotangents, ys)), xs)
-
+    def _differentiate(self, operands: Arrays, tangents: Any, *, settings: Settings) -> Any:
+        """The primitive's own rule. JAX 0.10 would drop a `custom_jvp` within `scan`."""
+        results = self._kernel(*operands, settings=settings)
         point = (*operands, *results)
-        pushed = tangent_map(forward, backward, point, _of_inexact(tangents, operands))
-        return _of_all(pushed, results)
+        pairs = zip(operands, tangents, strict=True)
+        given = [jnp.zeros_like(x) if t is None else t for x, t in pairs if _is_inexact(x)]
+        push: Rule = functools.partial(self._push, settings)
+        if self._vjp:
+            push = functools.partial(tangent_map, push, functools.partial(self._pull, settings))
 
-    def _with_jvp(self, settings: Settings) -> Callable[..., Any]:
-        member = jax.custom_jvp(functools.partial(self._bind, settings))
-        push = self._push_reversibly if self._vjp else self._push
+        def member(*arrays: Array) -> list[Array]:
+            return push(arrays[: len(point)], arrays[len(point) :])
 
-        def rule(operands: Any, tangents: Any) -> Any:
-            results = member(*operands)
-            return results, _unpack(push(settings, operands, as_sequence(results), tangents))
-
-        member.defjvp(rule)
-        return member
+        rank = len(self._kernel.signature.results[0].batch_shape(results[0]))
+        pushed = iter(over_members(member, rank, *point, *given))
+        return results, [next(pushed) if _is_inexact(x) else None for x in results]
 
     def _with_vjp(self, settings: Settings) -> Callable[..., Any]:
         member = jax.custom_vjp(functools.partial(self._bind, settings))
 
         def forward(*operands: Array) -> Any:
             results = member(*operands)
-            return results, (operands, as_sequence(results))
+            return results, (operands, results)
 
         def backward(saved: Any, cotangents: Any) -> Any:
-            operands, results = saved
-            return tuple(self._pull(settings, operands, results, as_sequence(cotangents)))
+            assert self._vjp
+            answer = self._vjp(*saved, cotangents, **settings)
+            return tuple(self._one_for_each(answer, saved[0], "vjp", "operands"))
 
         member.defvjp(forward, backward)
         return member
