@@ -1,5 +1,6 @@
 """The suite runs on JAX's default device, so on a GPU machine it tests the CUDA kernels."""
 
+import gc
 import os
 import tempfile
 
@@ -8,6 +9,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its threads crawl on cores
 
 import jax
 import pytest
+from jax._src import compiler
 
 import jaxkernels
 import support
@@ -29,6 +31,11 @@ def pytest_addoption(parser):
     )
     parser.addoption(
         "--fuse-always", action="store_true", help="fuse all that can be, in every test"
+    )
+    parser.addoption(
+        "--unoptimized",
+        action="store_true",
+        help="have XLA compile quickly, except in tests/fusion",
     )
     parser.addoption(
         "--emulate-cuda",
@@ -58,6 +65,13 @@ def pytest_collection_modifyitems(items):
         first.add_marker("quick")
 
 
+def pytest_collection_finish(session):
+    """Tracing makes many small objects. By default, collecting them takes 5% of the time."""
+    gc.freeze()
+    session.config.add_cleanup(gc.unfreeze)
+    gc.set_threshold(10_000)
+
+
 @pytest.fixture(autouse=True)
 def _stock_afterwards(request, monkeypatch):
     if request.config.getoption("--fuse-always") and not request.node.get_closest_marker("unfused"):
@@ -81,11 +95,26 @@ def _kernel_tests_reach_our_kernels(request, monkeypatch):
 
 @pytest.fixture(scope="module")
 def unoptimized():
-    """For long programs that run once, where what is checked is settled before code is made."""
-    before = jax.config.read("jax_disable_most_optimizations")
-    jax.config.update("jax_disable_most_optimizations", not support.on_gpu())
-    yield
-    jax.config.update("jax_disable_most_optimizations", before)
+    """For programs that run once, where what is checked is settled before code is made."""
+    quick = {"xla_backend_optimization_level": 0, "xla_llvm_disable_expensive_passes": True}
+    if jax.__version_info__ < (0, 11):  # This halves the time again, but later XLAs lack it.
+        quick["xla_cpu_use_fusion_emitters"] = False
+    usual = compiler.get_compile_options
+
+    def options(*args, env_options_overrides=None, **kwargs):
+        return usual(*args, env_options_overrides=quick | (env_options_overrides or {}), **kwargs)
+
+    with pytest.MonkeyPatch.context() as patch:
+        if not support.on_gpu():
+            patch.setattr(compiler, "get_compile_options", options)
+        yield
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _unoptimized_if_asked(request):
+    # XLA's usual code is what fused code is compared with.
+    if request.config.getoption("--unoptimized") and request.path.parent.name != "fusion":
+        request.getfixturevalue("unoptimized")
 
 
 @pytest.fixture(autouse=True, scope="module")

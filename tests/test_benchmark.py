@@ -2,9 +2,12 @@
 
 import json
 
+import pytest
+
 from support.process import run_python
 
 
+@pytest.mark.any_jax
 def test_benchmark_writes_its_table_json_and_plot(tmp_path):
     data, image = tmp_path / "rows.json", tmp_path / "plot.png"
     filters = ["--ops", "solve", "cholesky", "--sizes", 4, "--dtypes", "float32", "--seconds", 0]
@@ -21,5 +24,6 @@ def test_whole_programs_agree_with_stock():
     assert run_python("-m", "benchmarks.programs", *programs).stdout.count("True") == 2
 
 
+@pytest.mark.any_jax
 def test_quickstart():
     assert "the results agree" in run_python("examples/quickstart.py").stdout

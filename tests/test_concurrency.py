@@ -43,6 +43,7 @@ def test_64_independent_calls_in_one_program():
         assert_solves(a, np.asarray(x), b)
 
 
+@pytest.mark.any_jax
 def test_again_with_threaded_openblas():
     if on_gpu():
         pytest.skip("OpenBLAS serves only the Host targets")

@@ -33,6 +33,7 @@ def run_fragments(page, folder, before, after):
     run_python(folder / "sample.py")
 
 
+@pytest.mark.any_jax
 def test_the_library_in_extending(tmp_path):
     if not shutil.which("cmake"):
         pytest.skip("needs CMake")

@@ -18,6 +18,8 @@ from support.process import run_python
 A = np.array([[4.0, 1, 0], [1, 3, 1], [0, 1, 2]])
 cholesky = jax.jit(jnp.linalg.cholesky)
 
+pytestmark = pytest.mark.quick
+
 
 def uses_ours(fn=cholesky):
     return "jaxkernels_" in fn.lower(A).as_text()

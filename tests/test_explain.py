@@ -15,6 +15,8 @@ from support.contract import mesh_of, shard
 
 A = jax.ShapeDtypeStruct((10, 3, 3), np.float32)
 
+pytestmark = pytest.mark.quick
+
 
 def program(a, steps):
     a, _ = jax.lax.scan(lambda a, _: (jaxkernels.linalg.inv(a), None), a, length=steps)

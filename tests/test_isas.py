@@ -10,6 +10,8 @@ from support.process import run_python
 
 ACTIVE, *USABLE = re.findall(r"scalar|baseline|avx\d+", registry.LIBRARIES["cpu"].state)
 
+pytestmark = pytest.mark.any_jax
+
 
 @pytest.mark.parametrize("isa", [isa for isa in USABLE if isa != ACTIVE])
 def test_kernels_on(isa):

@@ -44,6 +44,7 @@ def leak_per_call(batch, n, calls=100_000):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.any_jax
 def test_memory_stays_flat_over_100_000_calls():
     # On Host: one matrix, lanes, lanes on several threads, and LAPACK.
     cases = [(16, 6)] if on_gpu() else [(1, 4), (16, 6), (1024, 4), (1, 41)]

@@ -60,6 +60,7 @@ def test_every_mix_in_shard_map(row, on_cpu):
 
 
 @each_row
+@pytest.mark.any_jax
 def test_no_false_alarm(row, on_cpu):
     """Without `jit`, JAX looks at every intermediate value."""
     fn = with_gradients(row.raw) if row.differentiable else row.raw

@@ -11,6 +11,8 @@ from jaxkernels.scipy import linalg as scipy_linalg
 from support import assert_trees_close, families, normal, positive_definite, seeded, to_numpy
 from support.contract import loss
 
+pytestmark = pytest.mark.any_jax
+
 
 def with_values(values, shape, dtype="float64"):
     rng, k = seeded(*values), len(values)

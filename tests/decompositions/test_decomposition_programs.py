@@ -1,6 +1,10 @@
 """The example and the benchmark's cases run and check their results. Their speed is not judged."""
 
+import pytest
+
 from support.process import run_python
+
+pytestmark = pytest.mark.any_jax
 
 
 def test_rigid_alignment():

@@ -13,7 +13,7 @@ CMAKE = shutil.which("cmake", path=os.defpath)
 FIND = "find_package(jaxkernels CONFIG REQUIRED)"
 ENABLE = "enable_language(CUDA)"
 
-pytestmark = pytest.mark.skipif(not CMAKE, reason="needs the system's CMake")
+pytestmark = [pytest.mark.skipif(not CMAKE, reason="needs the system's CMake"), pytest.mark.any_jax]
 
 
 def cmake(*arguments):

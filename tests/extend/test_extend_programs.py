@@ -17,6 +17,7 @@ from support.process import ROOT, run_python
 
 
 @pytest.mark.skipif(not shutil.which("cmake"), reason="needs CMake")
+@pytest.mark.any_jax
 def test_custom_kernel_outside_the_checkout(tmp_path):
     folder = shutil.copytree(ROOT / "examples/custom_kernel", tmp_path / "copy")
     path = os.pathsep.join([os.environ["PATH"], sysconfig.get_path("scripts")])

@@ -5,6 +5,8 @@ import pytest
 
 from support.process import ROOT
 
+pytestmark = pytest.mark.any_jax
+
 
 @pytest.mark.skipif(not shutil.which("c++"), reason="needs c++")
 def test_our_iterations_give_up_with_status_minus_2(tmp_path):

@@ -16,7 +16,10 @@ from jaxkernels._src.core import registry
 from support import EMULATING, assert_solves, normal, on_gpu, seeded, well_conditioned
 from support.process import run_python
 
-pytestmark = pytest.mark.skipif(on_gpu() or EMULATING, reason="LAPACK serves only the Host targets")
+pytestmark = [
+    pytest.mark.skipif(on_gpu() or EMULATING, reason="LAPACK serves only the Host targets"),
+    pytest.mark.any_jax,
+]
 
 A = normal(seeded(), (90, 90), "float64")  # Alone, a matrix of this order goes to LAPACK.
 

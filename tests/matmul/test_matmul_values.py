@@ -28,6 +28,8 @@ TYPES = [
 each_type = pytest.mark.parametrize(("dtype", "result"), TYPES)
 TF32_EPS = 2.0**-10
 
+pytestmark = pytest.mark.any_jax
+
 
 def run_large(calls):
     """Uses cuBLASLt, if there is one, even where XLA's product is faster."""

@@ -12,6 +12,8 @@ from support import adjoint, assert_trees_close, families, normal, seeded, wide
 N = 4
 GAPS = (0, 1e-15, 1e-12, 1e-9, 1e-7, 1e-5, 1e-4, 1e-3, 1e-2, 0.1, 1)
 
+pytestmark = pytest.mark.any_jax
+
 
 def clustered(dtype):
     """The identity, then matrices with three eigenvalues that close in on each other."""

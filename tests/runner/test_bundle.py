@@ -24,6 +24,8 @@ from jaxkernels import __main__ as command_line
 from jaxkernels._src.core import registry
 from jaxkernels._src.export import bundle
 
+pytestmark = pytest.mark.any_jax
+
 
 @pytest.fixture
 def jaxkernels_command(monkeypatch):

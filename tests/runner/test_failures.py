@@ -21,7 +21,7 @@ from runner_support import (
 import jaxkernels
 from jaxkernels._src.core import registry
 
-pytestmark = needs_plugin
+pytestmark = [needs_plugin, pytest.mark.any_jax]
 
 X = np.ones((2, 3), np.float32)
 HOST_LIBRARY = registry.LIBRARY_FOLDER / "libjaxkernels_host.so"

@@ -11,6 +11,8 @@ from support.process import ROOT
 ROUNDS = int(os.environ.get("JAXKERNELS_FUZZ_ROUNDS", 4000))
 SANITIZE = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-D_GLIBCXX_ASSERTIONS"]
 
+pytestmark = pytest.mark.any_jax
+
 
 def field(number, *parts):
     """Of a protocol buffer, holding less than 128 bytes."""

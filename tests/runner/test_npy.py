@@ -6,11 +6,12 @@ import itertools
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 from runner_support import load_results, needs_plugin, run, write
 
 from support import seeded
 
-pytestmark = needs_plugin
+pytestmark = [needs_plugin, pytest.mark.any_jax]
 
 DTYPES = ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c8", "c16"]
 SHAPES = [(), (0,), (2, 0, 3), (5,), (3, 4), (2, 3, 1, 4), (1,) * 29 + (2, 3)]

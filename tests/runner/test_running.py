@@ -80,6 +80,7 @@ def test_the_installed_command_without_a_runner():
 
 
 @on_cpu
+@pytest.mark.any_jax
 def test_the_example_program(tmp_path):
     package = run_python("-m", "jaxkernels", "cmake-dir").stdout.strip()
     source = ROOT / "examples/pjrt"

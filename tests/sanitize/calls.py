@@ -6,6 +6,7 @@ import random
 
 import numpy as np
 
+from contract.targets import forms_of
 from jaxkernels._src import primitives, routing  # noqa: F401
 from jaxkernels._src.core import registry
 from jaxkernels._src.core.problem import Problem
@@ -77,7 +78,7 @@ def transforms(n):
 
 
 # For each target, the sizes and attributes to call it with at one order. Flags that are left out
-# are drawn at random.
+# are drawn at random. Any other target is called as the contract's table calls it.
 FORMS = {
     "potrf": lambda n: [{"n": n, "lower": lower} for lower in (True, False)],
     "potrs": with_columns,
@@ -160,7 +161,8 @@ def calls(platform, orders):
         batches += ([1] if n <= 33 else [9] * (n <= 65)) if platform == "cpu" else []
         if platform == "cuda" and ours.target in BY_CREWS and n in (9, 16, 23, 32, 48):
             batches.append(129)
-        forms = FORMS[ours.target.removeprefix("jaxkernels_")](n)
+        listed = FORMS.get(ours.target.removeprefix("jaxkernels_"))
+        forms = listed(n) if listed else forms_of(ours.target, n)
         dtypes = [name for name in ours.dtypes if name not in ("float16", "bfloat16", "int8")]
         for dtype, batch, form in itertools.product(dtypes, batches, forms):
             if line := describe(ours, platform, dtype, batch, form, rng):

@@ -12,6 +12,8 @@ from support.contract import reference
 N = 4  # Of every matrix here, so that the tests share their compiled programs.
 JORDAN = scipy.linalg.block_diag([[1.0, 1], [0, 1]], [[3, 1], [0, 5]])
 
+pytestmark = pytest.mark.any_jax
+
 
 def with_vectors(a):
     return lax.linalg.eig(a, enable_eigvec_derivs=True)

@@ -8,6 +8,8 @@ from schur_support import assert_eigenvectors, assert_schur_form, assert_similar
 from jaxkernels import lax, linalg
 from support import each_dtype, families, normal, seeded
 
+pytestmark = pytest.mark.any_jax
+
 
 @pytest.fixture(autouse=True)
 def on_host():
