@@ -89,6 +89,9 @@ def test_empty(row):
     for batch, n in [((0, 2), row.order), ((2,), 0)][: 1 + row.takes_empty_matrices]:
         operands = row.make(batch, n=n)
         actual = jax.jit(row.ours)(*operands)
+        if row.differentiable:
+            _, gradients = jax.eval_shape(with_gradients(row.ours), *operands)
+            assert [x.shape for x in gradients] == [x.shape for x in operands if is_inexact(x)]
         if row.reference is STOCK:
             with jax.default_device(jax.devices("cpu")[0]):
                 assert_trees_close(actual, reference(row.stock, *operands), 0)

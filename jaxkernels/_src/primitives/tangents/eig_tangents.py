@@ -48,6 +48,8 @@ def _undefined_unless(defined: Array, tangent: Array, da: Array) -> Array:
 
 def _keep_normalised(v: Array, dv: Array) -> Array:
     """Adds the multiple of each vector that keeps its norm 1 and its largest entry real."""
+    if v.shape[-2] == 0:
+        return dv
     # Among entries of equal size, the one that was made real is exactly so.
     fixed = lax.stop_gradient(v)
     size = jnp.abs(fixed.real)
