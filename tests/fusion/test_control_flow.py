@@ -224,3 +224,17 @@ def test_a_loop_carries_equal_slots_once_and_constant_ones_not_at_all(tmp_path, 
     graph = "".join(path.read_text() for path in tmp_path.glob("*.graph"))
     (loop,) = (line.partition("= while(")[0] for line in graph.splitlines() if "= while(" in line)
     assert loop.count("float64[1, 3]") == 3
+
+
+@pytest.mark.parametrize("shift", [0, 1])
+def test_a_finished_member_may_write_back_the_row_that_it_has_read(shift):
+    def save(active, history, row, x):
+        return history.at[row].set(jnp.where(active, x, history[row + shift if shift else row]))
+
+    def step(active, x, rows, history):
+        history = jax.vmap(save)(active, history, rows, x)
+        return held(active, x), jnp.where(active[:, 0], rows + 1, rows), history
+
+    rows = np.resize([0, -4, 7, -30, 2**32 + 1, 3 - 2**32, 2**32 - 2, -3 - 2**32], 37)
+    loop = until_all_are_large(step, rows, normal(seeded("history"), (37, 20, 3), "float64"))
+    assert_one_kernel(loop, X, lockstep=bool(shift))

@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from jaxkernels._src.fusion.batch import operations
+from jaxkernels._src.fusion.batch.terms import Detail, Term, writes_back
 from jaxkernels._src.fusion.graph import simplify
 from jaxkernels._src.fusion.graph.nodes import Block, Node, Value
 
@@ -19,15 +20,8 @@ _OPAQUE = frozenset(("while", "case", "vote", "lanes_vote", "give_up"))
 _DEEPEST = 150  # Below this a value is just a symbol, which is always safe.
 
 
-class _Term:
-    __slots__ = ("args", "detail", "op")
-
-    def __init__(self, op: str, args: tuple["_Term", ...] = (), detail: Any = None) -> None:
-        self.op, self.args, self.detail = op, args, detail
-
-
-_TRUTH = {truth: _Term("truth", detail=truth) for truth in (False, True)}
-_Evaluate = Callable[[Value], _Term]
+_TRUTH = {truth: Term("truth", detail=truth) for truth in (False, True)}
+_Evaluate = Callable[[Value], Term]
 
 
 def _keeps_entries(node: Node) -> bool:
@@ -52,19 +46,19 @@ def _keeps_entries(node: Node) -> bool:
 class _World:
     """Terms under a set of assumptions."""
 
-    def __init__(self, terms: dict[Any, _Term], inner: set[Value]) -> None:
+    def __init__(self, terms: dict[Any, Term], inner: set[Value]) -> None:
         self._terms = terms
         self._inner = inner  # What may differ from one run of a block to the next.
-        self._facts: dict[_Term, _Term] = {}
+        self._facts: dict[Term, Term] = {}
 
-    def _term(self, op: str, args: tuple[_Term, ...] = (), detail: Any = None) -> _Term:
-        term = self._terms.setdefault((op, args, detail), _Term(op, args, detail))
+    def _term(self, op: str, args: tuple[Term, ...] = (), detail: Any = None) -> Term:
+        term = self._terms.setdefault((op, args, detail), Term(op, args, detail))
         return self._facts.get(term, term)
 
-    def symbol(self, key: Any) -> _Term:
+    def symbol(self, key: Any) -> Term:
         return self._term("symbol", (), key)
 
-    def assume(self, term: _Term, truth: bool) -> None:
+    def assume(self, term: Term, truth: bool) -> None:
         if term.op == "truth":
             return
         self._facts[term] = _TRUTH[truth]
@@ -74,7 +68,7 @@ class _World:
             for arg in term.args:
                 self.assume(arg, truth)
 
-    def _logical(self, op: str, args: tuple[_Term, ...], shapes: Any) -> _Term:
+    def _logical(self, op: str, args: tuple[Term, ...], shapes: Any) -> Term:
         if op == "not":
             (flag,) = args
             if flag.op in ("truth", "not"):
@@ -88,7 +82,7 @@ class _World:
             return self._term(op, rest, shapes)
         return rest[0] if len(rest) == 1 else self._term(op, tuple(sorted(rest, key=id)))
 
-    def _apply(self, node: Node, index: int, evaluate: _Evaluate) -> _Term:
+    def _apply(self, node: Node, index: int, evaluate: _Evaluate) -> Term:
         op, operands = node.op, node.operands
         if _keeps_entries(node):
             return evaluate(operands[index])
@@ -106,20 +100,19 @@ class _World:
             return args[0]
         if op == "select" and args[1] is args[2]:
             return args[1]
-        if _writes_back(node, args):
+        if writes_back(node, args):
             return args[0]
         if operations.is_elementwise(node):
             shapes = ()
-        detail = (index, node.result.dtype, shapes, tuple(node.attributes.items()))
-        if node.blocks:  # Its function is told apart by name, or else by identity.
-            detail += (operations.combiner(node) or node,)
+        function = (operations.combiner(node) or node) if node.blocks else None
+        detail = Detail(index, node.result.dtype, shapes, tuple(node.attributes.items()), function)
         return self._term(op, args, detail)
 
-    def evaluator(self, given: dict[Value, _Term]) -> _Evaluate:
+    def evaluator(self, given: dict[Value, Term]) -> _Evaluate:
         """For one run of a block, whose parameters are `given`."""
         known, run, depth = dict(given), object(), 0
 
-        def evaluate(value: Value) -> _Term:
+        def evaluate(value: Value) -> Term:
             nonlocal depth
             if value not in known:
                 node, number = value.node, value.known
@@ -139,26 +132,8 @@ class _World:
         return evaluate
 
 
-def _writes_back(node: Node, args: Sequence[_Term]) -> bool:
-    """Whether it stores what was just read from the same place."""
-    if node.op == "dynamic_update_slice":
-        read = args[1]
-        same = read.op == "dynamic_slice" and read.args == (args[0], *args[2:])
-        return same and read.detail[2][0] + read.detail[2][-1] == (
-            node.result.shape + node.operands[1].shape
-        )
-    if node.op != "scatter" or len(args) != 3 or node.blocks[0].nodes:
-        return False
-    read, block = args[2], node.blocks[0]
-    if read.op != "gather" or read.args != args[:2] or block.operands != block.parameters[1:]:
-        return False
-    # Where the gather's index is clamped, the scatter drops its update.
-    ours, theirs = node["scatter_dimension_numbers"], dict(read.detail[3])["dimension_numbers"]
-    return ours == theirs and read.detail[2] == tuple(value.shape for value in node.operands)
-
-
 def _worlds(node: Node) -> Callable[[], _World]:
-    terms: dict[Any, _Term] = {}
+    terms: dict[Any, Term] = {}
     inner = {value for each in node.walk() for value in each.results}
     return lambda: _World(terms, inner)
 
@@ -184,10 +159,10 @@ def _holds_finished(loop: Node, flag: Value, observed: Sequence[bool]) -> bool:
     head, body = loop.blocks
     new_world = _worlds(loop)
 
-    def flag_of(world: _World, state: Sequence[_Term]) -> _Term:
+    def flag_of(world: _World, state: Sequence[Term]) -> Term:
         return world.evaluator(dict(zip(head.parameters, state, strict=True)))(flag)
 
-    def trip(truth: bool, copies: list[int]) -> tuple[_World, list[_Term], Callable[[int], _Term]]:
+    def trip(truth: bool, copies: list[int]) -> tuple[_World, list[Term], Callable[[int], Term]]:
         world = new_world()
         state = [world.symbol((loop, index)) for index in range(len(loop.results))]
         world.assume(flag_of(world, state), truth)
@@ -196,7 +171,7 @@ def _holds_finished(loop: Node, flag: Value, observed: Sequence[bool]) -> bool:
         evaluate = world.evaluator(dict(zip(body.parameters, state, strict=True)))
         return world, list(map(evaluate, body.parameters)), lambda i: evaluate(body.operands[i])
 
-    def following_flag(world: _World, following: Callable[[int], _Term]) -> _Term:
+    def following_flag(world: _World, following: Callable[[int], Term]) -> Term:
         return flag_of(world, list(map(following, range(len(loop.results)))))
 
     # Some loops also carry the flag. By induction, find the slots that always equal it.
