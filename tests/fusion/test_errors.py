@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from fusion_support import TARGET, compare, on_the_cpu, regions
+from fusion_support import TARGET, assert_close, compare, on_the_cpu, regions
 from jax import lax
 
 import jaxkernels
@@ -59,3 +59,42 @@ def test_a_callback_that_is_given_the_data_stays_with_xla():
         return jnp.sin(x)
 
     assert compare(program, X).count(f"@{TARGET}") >= 2
+
+
+def test_the_unfused_copy_costs_nothing_until_it_is_needed():
+    with jaxkernels.enabled(fuse="always"):
+        lowered = jax.jit(checked(refuse)).lower(X, 9.0)
+        assert "stablehlo.while" not in lowered.as_text()
+        assert lowered.compile().memory_analysis().temp_size_in_bytes < X.nbytes / 4
+
+
+def test_the_unfused_copy_keeps_float64_and_runs_beside_any_device():
+    program, x = checked(lambda row: np.zeros(X.shape, "float32")), X.astype("float32")
+
+    def wider(x):
+        return program(x, 0.0).astype("float64") + 1e-12 + x.astype("float64")
+
+    expected = jax.jit(wider)(x)
+    with jaxkernels.enabled(fuse="always"):
+        result = jax.jit(wider)(jax.device_put(x, jax.devices()[-1]))
+    assert result.devices() == {jax.devices()[-1]}
+    assert_close(result, expected, 1e-14)
+
+
+@pytest.mark.parametrize("mapped", [False, True])
+def test_the_unfused_copy_may_name_a_mesh_of_one_device(mapped):
+    mesh = jax.sharding.Mesh(jax.devices()[-1:], ("batch",))
+
+    def program(x):
+        def fail():
+            y = jax.pure_callback(lambda: np.ones(X.shape), jax.ShapeDtypeStruct(X.shape, X.dtype))
+            return y if mapped else lax.with_sharding_constraint(y, jax.NamedSharding(mesh, rows))
+
+        return jnp.sin(lax.cond((x > 0).any(), fail, lambda: jnp.cos(x))) + x
+
+    rows = jax.P("batch")
+    options = {"mesh": mesh, "in_specs": rows, "out_specs": rows, "check_vma": False}
+    x = jax.device_put(X, jax.NamedSharding(mesh, rows))
+    text = compare(jax.shard_map(program, **options) if mapped else program, x)
+    assert TARGET in text
+    assert "stablehlo.sine" not in text

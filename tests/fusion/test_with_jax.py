@@ -232,6 +232,10 @@ def test_explain_lists_regions_and_what_ended_them():
     assert "jaxkernels_getrf" in [call.kernel for call in explanation]
 
 
+def test_explain_sees_a_function_whole_as_the_compiler_does():
+    assert [each.operations for each in regions(lax.erf_inv, X / 9)] == [1]
+
+
 def test_the_dump_holds_each_stage(tmp_path, monkeypatch):
     monkeypatch.setenv("JAXKERNELS_FUSION_DUMP", str(tmp_path / "new folder"))
     text_of(jax.vmap(member), X)

@@ -191,14 +191,14 @@ def platforms_of(lowered: Any) -> tuple[str, ...]:
     return tuple(named or [export.default_export_platform()])
 
 
-def edit_cpu_modules(edit: Callable[[Any], None], undo: contextlib.ExitStack) -> None:
-    """Calls `edit` on each module that is lowered to run on the CPU, if JAX still lets us."""
+def edit_cpu_modules(edit: Callable[..., None], undo: contextlib.ExitStack) -> None:
+    """Calls `edit(module, its callbacks)` on what is lowered for the CPU, if JAX still lets us."""
 
     def lower_and_edit(*args: Any, **options: Any) -> Any:
         result = lower(*args, **options)
         exporting = getattr(options.get("lowering_parameters"), "for_export", True)
         if tuple(options.get("platforms", ())) == ("cpu",) and not exporting:
-            edit(result.module)
+            edit(result.module, result.host_callbacks)
         return result
 
     with contextlib.suppress(ImportError, AttributeError):

@@ -67,7 +67,8 @@ def explain(fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Explanation:
     from jaxkernels._src.explain import lowered_calls  # Left out of `import jaxkernels`.
 
     traced = jax.jit(functools.partial(fn, **kwargs)).trace(*args)
-    with overrides.FUSING(None):
+    fusing = overrides.FUSING.value
+    with overrides.FUSING(fusing and fusing._replace(explaining=True)):
         module, found, on_cpu = lowered_calls.lower(traced)
 
     calls: list[Call] = []
@@ -89,7 +90,7 @@ def explain(fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Explanation:
             for reason, count in stock_products.items()
         ),
     ]
-    if on_cpu and (fusing := overrides.FUSING.value):
+    if on_cpu and fusing:
         from jaxkernels._src.fusion import pipeline
 
         explanation.regions, explanation.stops = pipeline.explain(

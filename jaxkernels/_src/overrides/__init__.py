@@ -23,6 +23,7 @@ Fuse = bool | Literal["always"] | None
 class Fusing(NamedTuple):
     always: bool
     excluded: frozenset[str]  # StableHLO operations and targets.
+    explaining: bool = False  # Lowers as for fusion, but leaves the module unfused.
 
 
 # The enabled operations. It is part of JAX's cache keys, so a change takes effect at once.
@@ -80,11 +81,13 @@ def _lower(
     return rule(ctx, *args)
 
 
-def _fuse(module: Any, fusing: Fusing) -> None:
+def _fuse(module: Any, callbacks: list[Any], fusing: Fusing) -> None:
     try:
         from jaxkernels._src.fusion import pipeline  # Left out of `import jaxkernels`.
+        from jaxkernels._src.fusion.cpu import fallbacks
 
         pipeline.fuse(module, fusing.always, fusing.excluded)
+        fallbacks.defer(module, callbacks)
     except Exception as error:
         if fusing.always:
             raise
@@ -96,9 +99,9 @@ def _fuse(module: Any, fusing: Fusing) -> None:
         )
 
 
-def _edit(module: Any) -> None:
-    if FUSING.value:
-        _fuse(module, FUSING.value)
+def _edit(module: Any, callbacks: list[Any]) -> None:
+    if FUSING.value and not FUSING.value.explaining:
+        _fuse(module, callbacks, FUSING.value)
     if ACTIVE.value:
         in_place.mark(module)
 
