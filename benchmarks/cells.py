@@ -36,7 +36,7 @@ class Cell:
         return self
 
 
-def _batch(rows: int, columns: int, gpu: bool) -> tuple[int, int, int]:
+def batch_of(rows: int, columns: int, gpu: bool) -> tuple[int, int, int]:
     elements, most = (2**26, 2**22) if gpu else (2**20, 2**15)
     return max(min(elements // (rows * columns), most), 1), rows, columns
 
@@ -47,17 +47,17 @@ def _edges(operation: Operation, dtype: str, gpu: bool) -> Iterator[Cell]:
         yield Cell(operation, "single", (n, n), dtype)
     for n in (32, 128):
         yield Cell(operation, "few", (3, n, n), dtype)
-    yield Cell(operation, "large", _batch(200, 200, gpu=False), dtype)
+    yield Cell(operation, "large", batch_of(200, 200, gpu=False), dtype)
     yield Cell(operation, "eager", (4, 4), dtype)
     for n in (3, 16, 64, 128):
         yield Cell(
             operation,
             "complex",
-            _batch(n, n, gpu),
+            batch_of(n, n, gpu),
             "complex64" if dtype == "float32" else "complex128",
         )
     for rows, columns in ((53, 5), (256, 32)) if operation.rectangular else ():
-        yield Cell(operation, "tall", _batch(rows, columns, gpu), dtype)
+        yield Cell(operation, "tall", batch_of(rows, columns, gpu), dtype)
     for n in (4, 32, 128, 256) if operation.solves else ():
         yield Cell(operation, "shared", (n, n), dtype)
 
@@ -67,6 +67,6 @@ def of(operation: Operation, dtype: str, orders: Sequence[int] | None, gpu: bool
     if operation.cells:
         cells = [Cell(operation, *fields) for fields in operation.cells(dtype, gpu)]
     else:
-        cells = [Cell(operation, "batched", _batch(n, n, gpu), dtype) for n in orders or ORDERS]
+        cells = [Cell(operation, "batched", batch_of(n, n, gpu), dtype) for n in orders or ORDERS]
         cells += _edges(operation, dtype, gpu)
     return [cell for cell in cells if not orders or cell.shape[-1] in orders]

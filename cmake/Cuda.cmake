@@ -1,5 +1,5 @@
 # The CUDA library, and the same sources built for the test emulator.
-file(GLOB CUDA_SOURCES CONFIGURE_DEPENDS csrc/cuda/*.cu csrc/cuda/*/*.cu)
+file(GLOB CUDA_SOURCES CONFIGURE_DEPENDS csrc/cuda/*/*.cu)
 # These call NVIDIA's libraries and hold no kernel, so the emulator leaves them out.
 file(GLOB CUDA_LIBRARY_CALLS CONFIGURE_DEPENDS csrc/cuda/*/*.cc)
 # Likewise the cuBLASLt target, which is built only if its headers are found.
@@ -29,6 +29,17 @@ function(add_cublaslt_target)
     COMPILE_OPTIONS "$<$<COMPILE_LANGUAGE:CXX>:-idirafter${CUBLASLT_INCLUDE_DIR}>")
 endfunction()
 
+# Sets `result` to the oldest architecture that gets PTX, or to 0.
+function(oldest_ptx result)
+  set(numbers ${CMAKE_CUDA_ARCHITECTURES})
+  list(TRANSFORM numbers REPLACE "-virtual$" "")
+  list(FILTER numbers INCLUDE REGEX "^[0-9]+$")
+  list(SORT numbers COMPARE NATURAL)
+  list(APPEND numbers 0)
+  list(GET numbers 0 oldest)
+  set(${result} ${oldest} PARENT_SCOPE)
+endfunction()
+
 set(BUILD_CUDA ${JAXKERNELS_CUDA})
 execute_process(COMMAND nvidia-smi -L RESULT_VARIABLE no_gpu OUTPUT_QUIET ERROR_QUIET)
 if(JAXKERNELS_CUDA STREQUAL "AUTO")
@@ -46,20 +57,33 @@ message(STATUS "Building the CUDA library: ${BUILD_CUDA}")
 if(BUILD_CUDA)
   if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
     if(no_gpu)
-      set(CMAKE_CUDA_ARCHITECTURES 90)
+      set(EVERY_ARCHITECTURE ON)
+      set(CMAKE_CUDA_ARCHITECTURES 75)
     else()
       set(CMAKE_CUDA_ARCHITECTURES native)
     endif()
   endif()
   enable_language(CUDA)
-  add_kernel_library(jaxkernels_cuda CUDA ${CUDA_SOURCES} ${CUDA_LIBRARY_CALLS})
+  if(EVERY_ARCHITECTURE)
+    # Each serves the later GPUs of its generation too, and the PTX serves all from Hopper on.
+    set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90)
+    if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 12.8)
+      list(APPEND CMAKE_CUDA_ARCHITECTURES 100-real 120-real)
+    endif()
+    set(CMAKE_CUDA_ARCHITECTURES "${CMAKE_CUDA_ARCHITECTURES}" CACHE STRING "" FORCE)
+  endif()
+  _jaxkernels_wrap_sources(generic_kernels generic cu ${GENERIC_SOURCES})
+  add_kernel_library(jaxkernels_cuda ${CUDA_SOURCES} ${generic_kernels} ${CUDA_LIBRARY_CALLS})
+  oldest_ptx(ptx)
+  set_source_files_properties(csrc/cuda/runtime/device.cu PROPERTIES
+    COMPILE_DEFINITIONS JK_OLDEST_PTX=${ptx})
   target_include_directories(jaxkernels_cuda SYSTEM PRIVATE
     $<$<COMPILE_LANGUAGE:CXX>:${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES}>)
   target_link_libraries(jaxkernels_cuda PRIVATE ${CMAKE_DL_LIBS})
   # The static runtime finds the driver at first use, so the library loads where there is none.
   set_target_properties(jaxkernels_cuda PROPERTIES
     CUDA_STANDARD 20 CUDA_RUNTIME_LIBRARY Static CUDA_VISIBILITY_PRESET hidden)
-  target_compile_definitions(jaxkernels_cuda PRIVATE JAXKERNELS_ON_STREAM)
+  target_compile_definitions(jaxkernels_cuda PRIVATE JK_GPU)
   target_compile_options(jaxkernels_cuda PRIVATE
     "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-Xfatbin=-compress-all>")
   add_cublaslt_target()

@@ -1,14 +1,19 @@
 # What every kernel library is made of.
 include(${CMAKE_CURRENT_LIST_DIR}/FfiHeaders.cmake)
+include(${CMAKE_CURRENT_LIST_DIR}/package/jaxkernelsLanes.cmake)
 find_package(Threads REQUIRED)
 
-add_library(jaxkernels_registry OBJECT csrc/registry/call.cc csrc/registry/signature.cc)
+file(GLOB REGISTRY_SOURCES CONFIGURE_DEPENDS csrc/registry/*.cc)
+list(FILTER REGISTRY_SOURCES EXCLUDE REGEX "/table.cc$")
+add_library(jaxkernels_registry OBJECT ${REGISTRY_SOURCES})
 target_link_libraries(jaxkernels_registry PUBLIC jaxkernels_options)
 
-# A Python-free shared library that exports one table of targets for `platform`.
-function(add_kernel_library name platform)
+# Targets that are nothing but an operation. They are compiled for every platform.
+file(GLOB GENERIC_SOURCES CONFIGURE_DEPENDS csrc/targets/*.cc)
+
+# A Python-free shared library that exports one table of targets.
+function(add_kernel_library name)
   add_library(${name} SHARED ${PROJECT_SOURCE_DIR}/csrc/registry/table.cc ${ARGN})
-  target_compile_definitions(${name} PRIVATE JAXKERNELS_PLATFORM="${platform}")
   target_include_directories(${name} SYSTEM PRIVATE ${FFI_INCLUDE})
   target_link_libraries(${name} PRIVATE jaxkernels_registry Threads::Threads)
   if(APPLE)

@@ -34,12 +34,13 @@ def run_fragments(page, folder, before, after):
 
 
 @pytest.mark.any_jax
-def test_the_library_in_extending(tmp_path):
+@pytest.mark.parametrize("kind", [0, 1], ids=["operation", "handler"])
+def test_the_libraries_in_extending(kind, tmp_path):
     if not shutil.which("cmake"):
         pytest.skip("needs CMake")
-    (tmp_path / "scale.cc").write_text(*blocks("extending.md", "cpp"))
+    (tmp_path / "scale.cc").write_text(blocks("extending.md", "cpp")[kind])
     head = "cmake_minimum_required(VERSION 3.25)\nproject(mine CXX)\n"
-    (tmp_path / "CMakeLists.txt").write_text(head + "".join(blocks("extending.md", "cmake")))
+    (tmp_path / "CMakeLists.txt").write_text(head + blocks("extending.md", "cmake")[kind])
     package = f"-Djaxkernels_DIR={registry.LIBRARY_FOLDER / 'cmake'}"
     for arguments in ["-B", "build", package], ["--build", "build"]:
         subprocess.run(["cmake", *arguments], cwd=tmp_path, check=True)
@@ -55,5 +56,6 @@ def test_the_kernel_in_triton(tmp_path):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for link in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
+    prose = re.sub(r"`+[^`]*`+", "", page.read_text())
+    for link in re.findall(r"\]\((?!https?:)([^)#]+)", prose):
         assert (page.parent / link).exists(), link

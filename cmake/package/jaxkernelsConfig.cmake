@@ -2,6 +2,7 @@
 #   jaxkernels::headers  Our public headers, and the XLA headers that the libraries were built on.
 #   jaxkernels::host     The Host kernel library, with those headers.
 #   jaxkernels::cuda     The CUDA kernel library, if it was built.
+#   jaxkernels_add_operations, which jaxkernelsOperations.cmake describes.
 # Both libraries define jaxkernels_get_library, so link one and open the other by its path.
 get_filename_component(_jaxkernels_folder "${CMAKE_CURRENT_LIST_DIR}" DIRECTORY)
 
@@ -34,3 +35,4 @@ if(NOT TARGET jaxkernels::headers)
   unset(_jaxkernels_file)
 endif()
 unset(_jaxkernels_folder)
+include("${CMAKE_CURRENT_LIST_DIR}/jaxkernelsOperations.cmake")

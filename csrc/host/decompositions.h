@@ -4,29 +4,9 @@
 #include <cstdint>
 
 #include "host/isa.h"
-#include "registry/call.h"
+#include "registry/specs/qr.h"
 
 namespace jaxkernels {
-
-// The three targets that factor A, form Q, or both share their kernels.
-enum class QrGoal {
-  kReflectors,  // A gives `r`, with the reflectors below its diagonal, and `tau`.
-  kFactors,     // A gives `q` and `r`.
-  kQ            // The reflectors in `a` and `given_tau` give `q`.
-};
-
-struct QrProblem {
-  QrGoal goal;
-  DType dtype;
-  int64_t batch;
-  int m, n, k;  // A is m by n; there are k reflectors.
-  int q_columns, r_rows;
-  const void* a;
-  const void* given_tau;
-  void* q;
-  void* r;
-  void* tau;
-};
 
 // A product of Q, given as k reflectors in an m by n matrix, and b.
 struct QProductProblem {
@@ -63,15 +43,9 @@ struct SvdProblem {
   int32_t* status;
 };
 
-// A member of the batch in each lane. The matrices must not be empty.
-template <Isa>
-void QrInLanes(const QrProblem& problem, ThreadPool& pool);
+// The matrices must not be empty.
 template <Isa>
 void MultiplyByQInLanes(const QProductProblem& problem, ThreadPool& pool);
-template <Isa>
-void EighInLanes(const EighProblem& problem, ThreadPool& pool);
-template <Isa>
-void SvdInLanes(const SvdProblem& problem, ThreadPool& pool);
 
 void QrWithLapack(const QrProblem& problem, ThreadPool& pool);
 void MultiplyByQWithLapack(const QProductProblem& problem, ThreadPool& pool);

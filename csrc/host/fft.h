@@ -3,25 +3,11 @@
 
 #include <memory>
 
-#include "algorithms/fft/plan.h"
-#include "host/isa.h"
+#include "algorithms/steps/fft/plan.h"
+#include "host/tuning.h"
 #include "registry/call.h"
 
 namespace jaxkernels::fft {
-
-// The bounds of the cache of plans, for each precision.
-inline constexpr size_t kMostCachedPlans = 128;
-inline constexpr size_t kMostCachedBytes = size_t{128} << 20;
-
-// Several axes are transformed for this much of the batch at a time, which keeps it in cache.
-inline constexpr int64_t kBlockBytes = 128 << 10;
-
-// Groups of rows between these sizes are prefetched.
-inline constexpr size_t kFewestPrefetchedBytes = 1 << 10;
-inline constexpr size_t kMostPrefetchedBytes = 32 << 10;
-
-// Longer transforms take one lane, so that a thread's scratch stays near the size of one of them.
-inline constexpr int64_t kLongestInLanes = 1 << 20;
 
 // For `length` complex numbers, or with `paired` for twice as many reals.
 template <class Scalar>

@@ -4,7 +4,7 @@
 #include <limits>
 #include <numbers>
 
-#include "algorithms/fft/stages.h"
+#include "algorithms/steps/fft/stages.h"
 #include "host/fft.h"
 
 namespace jaxkernels::fft {

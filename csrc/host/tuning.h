@@ -1,7 +1,9 @@
-// The thresholds inside the Host targets, measured on an AMD Zen 3 with GCC 12. Whether a call
-// reaches a target at all is decided in jaxkernels/_src/routing.
+// Every threshold inside the Host targets, measured on an AMD Zen 3 with GCC 12. Whether stock JAX
+// serves a call instead depends on JAX's version, and is decided in
+// jaxkernels/_src/routing/host.py.
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <cstdint>
 #include <optional>
@@ -28,6 +30,7 @@ inline constexpr int kPrefetchBytes = 2560;
 
 // Orders from 2 up to this one have kernels of their own, fully unrolled.
 inline constexpr int kLargestUnrolled = 4;
+constexpr bool IsUnrolled(int n) { return n >= 2 && n <= kLargestUnrolled; }
 
 // Right-hand sides are solved for this many at a time, which keeps them in cache.
 inline constexpr int kPanelColumns = 24;
@@ -41,6 +44,14 @@ struct Crossovers {
 inline constexpr Crossovers kCholeskyCrossovers{20, 128};
 inline constexpr Crossovers kLuCrossovers{16, 128};
 inline constexpr Crossovers kSubstitutionCrossovers{24, 128};
+inline constexpr Crossovers kQrCrossovers{40, 192};
+inline constexpr Crossovers kEighCrossovers{40, 160};
+inline constexpr Crossovers kSvdCrossovers{40, 192};
+inline constexpr Crossovers kHessenbergCrossovers{20, 128};
+inline constexpr Crossovers kSchurCrossovers{80, 192};
+inline constexpr Crossovers kExponentialCrossovers{6, 64};
+// For operations with no LAPACK form, which beyond these take one matrix at a time.
+inline constexpr Crossovers kOtherCrossovers{24, 256};
 
 // With right-hand sides in the lanes and one matrix for all: the largest order, and the fewest
 // right-hand sides.
@@ -49,6 +60,53 @@ inline constexpr int kFewestColumnLanes = 8;
 
 // The smallest order at which LAPACK is given several threads for one matrix.
 inline constexpr int kSmallestThreadedLapack = 128;
+
+// QR gains from OpenBLAS's threads as other routines do on a matrix this many times smaller.
+inline constexpr int kThreadedOrderDivisor = 2;
+
+// A product with Q gives each lane this many of a member's vectors if members are too few.
+inline constexpr int kNarrowPanelColumns = 8;
+
+// How many reflectors are applied to the eigenvectors of a large matrix at a time.
+constexpr int ReflectorBlock(int n) { return std::clamp(n / 256 * 32, 32, 128); }
+
+// With fewer vectors than this, LAPACK's block reflectors cost more to form than they save.
+inline constexpr int kFewestForBlockReflectors = 8;
+
+// From this order, a sweep's reflectors are logged and applied to whole rows afterwards.
+inline constexpr int kSmallestLoggedSweep = 16;
+
+// Below this order, more threads for one matrix only slow LAPACK down.
+inline constexpr int kSmallestThreadedSchur = 320;
+
+// Register tiles serve products whose two shorter sides are at most this long. They neither pack
+// nor split the inner dimension, so that has a bound of its own.
+inline constexpr int kLargestTiledSide = 128;
+inline constexpr int kLongestTiledSum = 512;
+
+// A long result is cut into blocks of this side, which threads share. Whole tiles fill it.
+inline constexpr int kProductBlockSide = 192;
+
+// Each tile is computed for this many bytes of members before the next tile starts.
+inline constexpr int kProductRunBytes = 12 * 1024;
+
+namespace fft {
+
+// The bounds of the cache of plans, for each precision.
+inline constexpr size_t kMostCachedPlans = 128;
+inline constexpr size_t kMostCachedBytes = size_t{128} << 20;
+
+// Several axes are transformed for this much of the batch at a time, which keeps it in cache.
+inline constexpr int64_t kBlockBytes = 128 << 10;
+
+// Groups of rows between these sizes are prefetched.
+inline constexpr size_t kFewestPrefetchedBytes = 1 << 10;
+inline constexpr size_t kMostPrefetchedBytes = 32 << 10;
+
+// Longer transforms take one lane, so that a thread's scratch stays near the size of one of them.
+inline constexpr int64_t kLongestInLanes = 1 << 20;
+
+}  // namespace fft
 
 // The lane kernels that serve `batch` matrices of order `n`, or nothing if LAPACK does.
 inline std::optional<Isa> ChooseLanes(const Crossovers& crossovers, DType dtype, int64_t batch,

@@ -3,6 +3,7 @@
 #define JAXKERNELS_C_API_H_
 
 #include <stddef.h>
+#include <stdint.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -30,6 +31,39 @@ typedef struct {
 
 /* The result is never null and lives as long as the library stays loaded. */
 __attribute__((visibility("default"))) const jaxkernels_library* jaxkernels_get_library(void);
+
+/* The rest is for programs that emit calls of CUDA targets. It works without a GPU or a driver.
+ * Older libraries lack it, as do those built on jaxkernels/extend.h alone. */
+
+typedef struct {
+  const char* target;
+  const char* dtype; /* Of the first operand. */
+  int64_t batch;
+  int64_t sizes[26];        /* Of the signature's letters, from a to z. */
+  const double* attributes; /* In the order in which the target lists them. */
+  int portable;             /* Nonzero to plan for every supported GPU, and not only those here. */
+} jaxkernels_cuda_call;
+
+/* The strings live until this thread asks again. */
+typedef struct {
+  size_t workspace_bytes; /* For an extra uint8 result. If it is 0, none is needed. */
+  const char* limit;      /* Null, or the limit of the fast kernels that the call exceeds. */
+  const char* error;      /* Null, or why the call would be refused. */
+} jaxkernels_cuda_needs;
+
+__attribute__((visibility("default"))) jaxkernels_cuda_needs
+jaxkernels_get_cuda_needs(const jaxkernels_cuda_call* call);
+
+typedef struct {
+  int multiprocessors;
+  int float64_slowdown;    /* The rate of float32 arithmetic over that of float64. */
+  size_t shared_bytes;     /* That a block may use. */
+  const char* unsupported; /* Null, or why the kernels cannot run on one of them. */
+} jaxkernels_gpu;
+
+/* The least of the GPUs that CUDA shows this process, or an H100 if it shows none. Only a library
+ * with CUDA code has it. The result is never null and lives as long as the library stays loaded. */
+__attribute__((visibility("default"))) const jaxkernels_gpu* jaxkernels_get_gpu(void);
 
 #ifdef __cplusplus
 }

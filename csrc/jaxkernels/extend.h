@@ -45,6 +45,7 @@ struct Row {
 }  // namespace jaxkernels::internal
 #pragma GCC visibility pop
 
+#ifndef JAXKERNELS_DEFINES_LIBRARY_
 // Weak, so that the linker keeps one of the source files' copies.
 __attribute__((weak)) const jaxkernels_library* jaxkernels_get_library(void) {
   const auto& table = jaxkernels::internal::Table();
@@ -52,5 +53,6 @@ __attribute__((weak)) const jaxkernels_library* jaxkernels_get_library(void) {
                                              "built with jaxkernels/extend.h", nullptr};
   return &library;
 }
+#endif
 
 #endif  // JAXKERNELS_EXTEND_H_

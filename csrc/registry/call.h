@@ -4,8 +4,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <stdexcept>
+#include <string>
 #include <string_view>
 
+#include "algorithms/core/shapes.h"
 #include "registry/dtype.h"
 
 #ifdef __CUDACC__
@@ -50,36 +52,33 @@ class ThreadPool {
   ~ThreadPool() = default;
 };
 
-struct Attribute {
-  std::string_view name;
-  int64_t integer;  // Booleans too.
-  double real;
+// What a CUDA handler reports when it is only asked about a call. It then launches nothing.
+struct Forecast {
+  bool portable;  // Whether the call must run on any GPU that we support, not only on those here.
+  size_t workspace_bytes = 0;
+  std::string limit;  // If the call is beyond the fast kernels, what they take.
 };
 
-struct Call {
-  static constexpr int kMaxBuffers = 6;
-  static constexpr int kMaxAttributes = 12;
-
+struct Call : Shapes {
   DType dtype;    // Of the first operand.
   int64_t batch;  // At least 1: an empty batch never reaches a handler.
   Buffer operands[kMaxBuffers];
   Buffer results[kMaxBuffers];
   DType operand_dtypes[kMaxBuffers];
   DType result_dtypes[kMaxBuffers];
-  int sizes[26];
-  Attribute attributes[kMaxAttributes];
-  int num_attributes = 0;
 
   ThreadPool* threads = nullptr;  // Host only.
-  void* stream = nullptr;         // CUDA only, as is the workspace.
+  void* stream = nullptr;         // CUDA only, as is the rest.
   void* workspace = nullptr;
   size_t workspace_bytes = 0;
-
-  // The core dimension that the signature calls `letter`.
-  int Size(char letter) const { return sizes[letter - 'a']; }
+  Forecast* forecast = nullptr;
 
   const Attribute& Find(std::string_view name) const;
   bool Flag(std::string_view name) const { return Find(name).integer != 0; }
+
+  bool HasEmptyResults() const;
+  // The same call for a batch of one.
+  Call OneMember(int64_t member) const;
 };
 
 // Throws InvalidArgument unless `condition` holds.

@@ -1,16 +1,17 @@
-// From a run-time dtype to a compile-time element type.
+// From a call to a compile-time element type, and to a checked plan.
 #pragma once
 
 #include <stdexcept>
+#include <string>
 
-#include "algorithms/complex.h"
-#include "registry/dtype.h"
+#include "algorithms/core/plan.h"
+#include "registry/target.h"
 
-namespace jaxkernels {
+namespace jaxkernels::inline JK_ISA {
 
-// Calls `body.template operator()<S>()`, where S is float, double or Complex of either.
+// Returns `body.template operator()<S>()`, where S is float, double or Complex of either.
 template <class Body>
-void WithElement(DType dtype, Body&& body) {
+auto WithElement(DType dtype, Body&& body) {
   switch (dtype) {
     case DType::kFloat32:
       return body.template operator()<float>();
@@ -25,4 +26,26 @@ void WithElement(DType dtype, Body&& body) {
   }
 }
 
-}  // namespace jaxkernels
+template <class S>
+inline constexpr DType kDTypeOf =
+    sizeof(RealOf<S>) == 4 ? (kIsComplex<S> ? DType::kComplex64 : DType::kFloat32)
+                           : (kIsComplex<S> ? DType::kComplex128 : DType::kFloat64);
+
+// The same, compiled only for the dtypes that the target lists.
+template <const Spec& kSpec, class Body>
+void WithElementOf(DType dtype, Body&& body) {
+  WithElement(dtype, [&]<class S>() {
+    if constexpr (IsListed(kDTypeOf<S>, kSpec.dtypes)) body.template operator()<S>();
+  });
+}
+
+// What an operation has asked of its plan. Throws if that cannot be had.
+template <class T>
+const Needs<RealOf<T>>& CheckedNeeds(Plan<T>& plan) {
+  const Needs<RealOf<T>>& needs = plan.Finish();
+  if (needs.mistake) throw std::logic_error(std::string("the operation ") + needs.mistake);
+  Require(!needs.too_large, "the matrices are too large: an array holds fewer than 2^31 numbers");
+  return needs;
+}
+
+}  // namespace jaxkernels::inline JK_ISA

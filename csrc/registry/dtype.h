@@ -24,6 +24,20 @@ inline constexpr std::string_view kDTypeNames[] = {
 
 constexpr std::string_view Name(DType dtype) { return kDTypeNames[static_cast<int>(dtype)]; }
 
+constexpr int ByteSize(DType dtype) {
+  constexpr int kSizes[] = {4, 8, 8, 16, 2, 2, 1, 4, 1, 0};
+  return kSizes[static_cast<int>(dtype)];
+}
+
+// Whether a comma-separated list of names has this one.
+constexpr bool IsListed(DType dtype, std::string_view names) {
+  for (size_t at = names.find(Name(dtype)); at != names.npos;
+       at = names.find(Name(dtype), at + 1)) {
+    if (at == 0 || names[at - 1] == ',' || names[at - 1] == ' ') return true;
+  }
+  return false;
+}
+
 constexpr DType RealDType(DType dtype) {
   if (dtype == DType::kComplex64) return DType::kFloat32;
   return dtype == DType::kComplex128 ? DType::kFloat64 : dtype;

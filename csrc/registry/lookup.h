@@ -11,9 +11,10 @@ struct DeclaredTarget {
   Spec spec;
   Signature signature;
   void (*run)(const Call&);
+  Platform platform;
 };
 
 // Null if there is none of that name, or if no signature describes it.
-const DeclaredTarget* FindTarget(std::string_view name);
+const DeclaredTarget* FindTarget(std::string_view name, Platform platform = JK_THIS_PLATFORM);
 
 }  // namespace jaxkernels

@@ -106,13 +106,32 @@ std::vector<Signature::Field> Signature::ParseFields(std::string_view text) {
   return fields;
 }
 
+DType Signature::TypeOf(const Field& field, DType first, DType given) {
+  return field.typing == Typing::kSame      ? first
+         : field.typing == Typing::kReal    ? RealDType(first)
+         : field.typing == Typing::kComplex ? ComplexDType(first)
+         : field.typing == Typing::kAny     ? given
+                                            : field.fixed;
+}
+
+Extent Signature::ExtentOf(const Field& field, DType dtype, const Call& call) {
+  Extent extent{1, 1, 0, dtype == DType::kInt32};
+  for (const char letter : field.core) {
+    // The cap prevents overflow. Plans refuse a buffer that reaches it.
+    extent.rows = std::min<int64_t>(extent.rows * extent.columns, INT_MAX);
+    extent.columns = call.Size(letter);
+  }
+  if (extent.integers || dtype == RealDType(call.dtype)) {
+    extent.parts = 1;
+  } else if (dtype == ComplexDType(call.dtype)) {
+    extent.parts = 2;
+  }
+  return extent;
+}
+
 Buffer Signature::BindField(const Field& field, const RawBuffer& raw,
                             std::span<const int64_t> batch_shape, Call& call) {
-  const DType dtype = field.typing == Typing::kSame      ? call.dtype
-                      : field.typing == Typing::kReal    ? RealDType(call.dtype)
-                      : field.typing == Typing::kComplex ? ComplexDType(call.dtype)
-                      : field.typing == Typing::kAny     ? raw.dtype
-                                                         : field.fixed;
+  const DType dtype = TypeOf(field, call.dtype, raw.dtype);
   if (raw.dtype != dtype) Reject(field.name, raw, "must be " + std::string(Name(dtype)));
   const size_t rank = batch_shape.size() + field.core.size();
   if (raw.shape.size() != rank) Reject(field.name, raw, "must have rank " + std::to_string(rank));
@@ -154,14 +173,38 @@ void Signature::Bind(const RawBuffer* operands, const RawBuffer* results, Call& 
   for (const int64_t extent : batch_shape) call.batch *= extent;
 
   std::ranges::fill(call.sizes, -1);
+  call.num_operands = static_cast<int>(operands_.size());
+  call.num_results = static_cast<int>(results_.size());
   for (size_t i = 0; i < operands_.size(); ++i) {
     call.operands[i] = BindField(operands_[i], operands[i], batch_shape, call);
     call.operand_dtypes[i] = operands[i].dtype;
+    call.operand_extents[i] = ExtentOf(operands_[i], operands[i].dtype, call);
   }
   for (size_t i = 0; i < results_.size(); ++i) {
     call.results[i] = BindField(results_[i], results[i], batch_shape, call);
     call.result_dtypes[i] = results[i].dtype;
+    call.result_extents[i] = ExtentOf(results_[i], results[i].dtype, call);
   }
+}
+
+void Signature::Assume(std::string_view dtype, int64_t batch, const int64_t* sizes,
+                       Call& call) const {
+  Require(batch > 0, "the batch must be positive");
+  const DType first = ParseDType(dtype);
+  std::vector<int64_t> shapes[2 * Call::kMaxBuffers];
+  RawBuffer buffers[2 * Call::kMaxBuffers];
+  size_t count = 0;
+  for (const auto* fields : {&operands_, &results_}) {
+    for (const Field& field : *fields) {
+      std::vector<int64_t>& shape = shapes[count] = {batch};
+      for (const char letter : field.core) {
+        Require(sizes[letter - 'a'] >= 0, "a size is negative");
+        shape.push_back(sizes[letter - 'a']);
+      }
+      buffers[count++] = {nullptr, TypeOf(field, first, first), shape};
+    }
+  }
+  Bind(buffers, buffers + operands_.size(), call);
 }
 
 }  // namespace jaxkernels

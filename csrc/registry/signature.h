@@ -38,6 +38,9 @@ class Signature {
   // Fills in the dtype, batch, sizes and buffers of `call`, or throws InvalidArgument.
   void Bind(const RawBuffer* operands, const RawBuffer* results, Call& call) const;
 
+  // The same for a call without data, which has these `sizes` by letter and shares no operand.
+  void Assume(std::string_view dtype, int64_t batch, const int64_t* sizes, Call& call) const;
+
  private:
   enum class Typing { kSame, kReal, kComplex, kFixed, kAny };
   struct Field {
@@ -49,6 +52,8 @@ class Signature {
   };
 
   static std::vector<Field> ParseFields(std::string_view text);
+  static DType TypeOf(const Field& field, DType first, DType given);
+  static Extent ExtentOf(const Field& field, DType dtype, const Call& call);
   static Buffer BindField(const Field& field, const RawBuffer& buffer,
                           std::span<const int64_t> batch_shape, Call& call);
 

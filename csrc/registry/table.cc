@@ -1,5 +1,4 @@
-// A library's table of targets, and the one XLA FFI handler behind all of them. Compiled once for
-// each library, with JAXKERNELS_PLATFORM set, and JAXKERNELS_ON_STREAM if it runs on a GPU.
+// A library's table of targets, and the one XLA FFI handler behind all of them.
 #include <array>
 #include <deque>
 #include <memory>
@@ -7,7 +6,8 @@
 #include <utility>
 #include <vector>
 
-#include "jaxkernels/c_api.h"
+#define JAXKERNELS_DEFINES_LIBRARY_
+#include "jaxkernels/extend.h"
 #include "registry/lookup.h"
 #include "registry/signature.h"
 #include "registry/target.h"
@@ -28,9 +28,18 @@ std::deque<Target>& Targets() {
   return *targets;
 }
 
-std::vector<jaxkernels_target>& Rows() {
-  static auto* rows = new std::vector<jaxkernels_target>;
-  return *rows;
+std::string& RegistrationError() {
+  static auto* error = new std::string;
+  return *error;
+}
+
+// The tests' emulator runs the CUDA targets in XLA's Host backend.
+Platform PlatformInXla([[maybe_unused]] Platform platform) {
+#ifdef JK_EMULATED
+  return Platform::kHost;
+#else
+  return platform;
+#endif
 }
 
 RawBuffer Unwrap(const ffi::AnyBuffer& buffer) {
@@ -112,8 +121,7 @@ ffi::Error Execute(const Target& target, ffi::RemainingArgs args, ffi::Remaining
   });
 }
 
-#ifdef JAXKERNELS_ON_STREAM
-std::unique_ptr<ffi::Ffi> MakeHandler(const Target& target) {
+std::unique_ptr<ffi::Ffi> MakeCudaHandler(const Target& target) {
   return ffi::Ffi::Bind()
       .Ctx<ffi::PlatformStream<void*>>()
       .RemainingArgs()
@@ -128,8 +136,8 @@ std::unique_ptr<ffi::Ffi> MakeHandler(const Target& target) {
           },
           {ffi::Traits::kCmdBufferCompatible});
 }
-#else
-std::unique_ptr<ffi::Ffi> MakeHandler(const Target& target) {
+
+std::unique_ptr<ffi::Ffi> MakeHostHandler(const Target& target) {
   return ffi::Ffi::Bind()
       .Ctx<ffi::ThreadPool>()
       .RemainingArgs()
@@ -143,17 +151,16 @@ std::unique_ptr<ffi::Ffi> MakeHandler(const Target& target) {
         return Execute(target, args, rets, attributes, call);
       });
 }
-#endif
 
 // XLA takes a bare function pointer, so each slot of the table gets a function of its own.
-constexpr size_t kMaxTargets = 64;
+constexpr size_t kMaxTargets = 128;
 constexpr auto kEntryPoints = []<size_t... kSlots>(std::index_sequence<kSlots...>) {
   return std::array<XLA_FFI_Handler*, kMaxTargets>{
       [](XLA_FFI_CallFrame* frame) { return Targets()[kSlots].handler->Call(frame); }...};
 }(std::make_index_sequence<kMaxTargets>());
 
 struct Library {
-  std::string state, error;
+  std::string state, error = RegistrationError();
   jaxkernels_library table;
 
   Library() {
@@ -162,29 +169,41 @@ struct Library {
     } catch (const std::exception& failure) {
       error = failure.what();
     }
-    table = {JAXKERNELS_ABI_VERSION, Rows().size(), Rows().data(), state.c_str(),
+    const std::vector<jaxkernels_target>& rows = internal::Table();
+    table = {JAXKERNELS_ABI_VERSION, rows.size(), rows.data(), state.c_str(),
              error.empty() ? nullptr : error.c_str()};
   }
 };
 
 }  // namespace
 
-const DeclaredTarget* FindTarget(std::string_view name) {
+const DeclaredTarget* FindTarget(std::string_view name, Platform platform) {
   for (const Target& target : Targets()) {
-    if (target.spec.name == name) return &target;
+    if (target.spec.name == name && target.platform == platform) return &target;
   }
   return nullptr;
 }
 
-Registration::Registration(const Spec& spec, void* handler) {
-  Rows().push_back(
-      {spec.name, JAXKERNELS_PLATFORM, spec.dtypes, spec.signature, spec.attributes, handler});
+Registration::Registration(const Spec& spec, void* handler, Platform platform) {
+  const char* label =
+      PlatformInXla(platform) == Platform::kHost ? internal::kHost : internal::kCUDA;
+  internal::Table().push_back(
+      {spec.name, label, spec.dtypes, spec.signature, spec.attributes, handler});
 }
 
-Registration::Registration(const Spec& spec, void (*run)(const Call&))
-    : Registration(spec, reinterpret_cast<void*>(kEntryPoints.at(Targets().size()))) {
-  Targets().push_back({{spec, Signature(spec), run}, nullptr});
-  Targets().back().handler = MakeHandler(Targets().back());
+Registration::Registration(const Spec& spec, void (*run)(const Call&), Platform platform) {
+  // A static initialiser that threw would end the process.
+  try {
+    if (Targets().size() == kMaxTargets) throw std::length_error("a library holds 128 targets");
+    const auto entry_point = reinterpret_cast<void*>(kEntryPoints[Targets().size()]);
+    Target& target =
+        Targets().emplace_back(Target{{spec, Signature(spec), run, platform}, nullptr});
+    const bool host = PlatformInXla(platform) == Platform::kHost;
+    target.handler = host ? MakeHostHandler(target) : MakeCudaHandler(target);
+    Registration{spec, entry_point, platform};
+  } catch (const std::exception& failure) {
+    RegistrationError() = std::string(spec.name) + ": " + failure.what();
+  }
 }
 
 }  // namespace jaxkernels

@@ -19,12 +19,20 @@ struct Spec {
   const char* dtypes = kInexactDTypes;
 };
 
+enum class Platform { kHost, kCuda };
+
+#if defined(JK_GPU) || defined(__CUDACC__)
+#define JK_THIS_PLATFORM Platform::kCuda
+#else
+#define JK_THIS_PLATFORM Platform::kHost
+#endif
+
 // A static instance registers one target.
 struct Registration {
-  Registration(const Spec& spec, void (*run)(const Call&));
+  Registration(const Spec& spec, void (*run)(const Call&), Platform platform = JK_THIS_PLATFORM);
   // For a target that no signature describes: `handler` is an XLA_FFI_Handler* that checks its own
   // calls, and the strings in `spec` are only for people.
-  Registration(const Spec& spec, void* handler);
+  Registration(const Spec& spec, void* handler, Platform platform = JK_THIS_PLATFORM);
 };
 
 // Each library defines this once, for jaxkernels_library::state. If it throws, the library is

@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "registry/call.h"
-#include "registry/names.h"
 #include "xla/ffi/api/ffi.h"
 
 // Hands a handler its attributes as XLA holds them. Looking each up in an ffi::Dictionary would

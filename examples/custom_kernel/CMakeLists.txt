@@ -1,13 +1,12 @@
-cmake_minimum_required(VERSION 3.26)
+cmake_minimum_required(VERSION 3.25)
 project(custom_kernel LANGUAGES CXX)
 option(WITH_CUDA "Build the CUDA kernel too" OFF)
 
 find_package(jaxkernels CONFIG REQUIRED)
-add_library(custom_kernel MODULE host.cc)
-target_link_libraries(custom_kernel PRIVATE jaxkernels::headers)
-
+add_library(custom_kernel MODULE)
 if(WITH_CUDA)
   enable_language(CUDA)
-  target_sources(custom_kernel PRIVATE device.cu)
+  jaxkernels_add_operations(custom_kernel CUDA shifted_solve.cc)
+else()
+  jaxkernels_add_operations(custom_kernel shifted_solve.cc)
 endif()
-target_compile_features(custom_kernel PRIVATE cxx_std_17)

@@ -3,6 +3,7 @@
 It needs CMake and a C++ compiler. With a GPU and nvcc it builds and uses the CUDA kernel too.
 """
 
+import os
 import shutil
 import subprocess
 import sys
@@ -35,7 +36,7 @@ def build(folder: Path, with_cuda: bool) -> Path:
     if with_cuda:
         options += ["-DWITH_CUDA=ON", "-DCMAKE_CUDA_ARCHITECTURES=native"]
     run("cmake", "-S", Path(__file__).parent, "-B", folder, *options)
-    run("cmake", "--build", folder, "--parallel", 2)
+    run("cmake", "--build", folder, "--parallel", os.cpu_count() or 1)
     return folder / "libcustom_kernel.so"
 
 
@@ -49,9 +50,7 @@ def make_solve() -> Callable[..., Array]:
         db = solve(operands[0], cotangent, shift=shift, transpose=not transpose)
         return -jnp.tril(jnp.outer(x, db) if transpose else jnp.outer(db, x)), db
 
-    solve = jaxkernels.extend.kernel(
-        "shifted_solve", signature="(n,n),(n)->(n)", vjp=vjp, fallback=in_plain_jax
-    )
+    solve = jaxkernels.extend.kernel("shifted_solve", vjp=vjp, fallback=in_plain_jax)
     return solve
 
 

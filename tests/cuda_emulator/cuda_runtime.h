@@ -6,16 +6,18 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <utility>
 
 #define __global__
 #define __device__
 #define __host__
 #define __forceinline__ inline
 #define __noinline__
+#define __grid_constant__
 #define __launch_bounds__(...)
 #define __shared__ static
-#define CUDART_VERSION 0
-#define __CUDA_ARCH_LIST__ 0
+#define CUDART_VERSION 13000
+#define __CUDA_ARCH_LIST__ 750, 800, 900
 
 struct dim3 {
   unsigned x = 1;
@@ -31,12 +33,13 @@ extern dim3 threadIdx, blockIdx, blockDim, gridDim;
 extern std::byte* dynamic_shared;
 
 namespace emulator {
-// Waits for the warp, and returns the words that its 32 threads passed.
-const unsigned* ExchangeInWarp(unsigned word);
+// Waits for the `peers`, and returns the words that they passed, by their lanes.
+const unsigned* ExchangeInWarp(unsigned peers, unsigned word);
+size_t MostSharedBytes();
 void Run(dim3 grid, dim3 block, size_t shared_bytes, const std::function<void()>& kernel);
 }  // namespace emulator
 
-// __syncthreads_or is left out on purpose: see BlockAny in csrc/cuda/teams.h.
+// __syncthreads_or is left out on purpose: see BlockAny in csrc/cuda/runtime/team.h.
 int __syncthreads_count(int value);
 // Lets the block's other warps run.
 void __nanosleep(unsigned nanoseconds);
@@ -44,19 +47,25 @@ void __nanosleep(unsigned nanoseconds);
 #pragma GCC visibility pop
 
 inline void __syncthreads() { __syncthreads_count(0); }
-inline void __syncwarp() { emulator::ExchangeInWarp(0); }
+inline void __syncwarp(unsigned peers = ~0u) { emulator::ExchangeInWarp(peers, 0); }
+inline void __threadfence() {}
+inline int atomicCAS(int* at, int expected, int value) {
+  return *at == expected ? std::exchange(*at, value) : *at;
+}
 
-inline unsigned __shfl_sync(unsigned, unsigned word, int lane, int width = 32) {
-  return emulator::ExchangeInWarp(word)[threadIdx.x % 32 / width * width + (lane & (width - 1))];
+inline unsigned __shfl_sync(unsigned peers, unsigned word, int lane, int width = 32) {
+  lane = threadIdx.x % 32 / width * width + (lane & (width - 1));
+  const unsigned passed = emulator::ExchangeInWarp(peers, word)[lane];
+  return peers >> lane & 1 ? passed : ~0u;
 }
 inline unsigned __shfl_xor_sync(unsigned mask, unsigned word, int distance) {
   return __shfl_sync(mask, word, threadIdx.x ^ distance);
 }
-inline unsigned __ballot_sync(unsigned, int value) {
-  const unsigned* words = emulator::ExchangeInWarp(value != 0);
+inline unsigned __ballot_sync(unsigned peers, int value) {
+  const unsigned* words = emulator::ExchangeInWarp(peers, value != 0);
   unsigned bits = 0;
-  for (int lane = 0; lane < 32; ++lane) bits |= words[lane] << lane;
-  return bits;
+  for (int lane = 0; lane < 32; ++lane) bits |= (words[lane] & 1) << lane;
+  return bits & peers;
 }
 inline int __any_sync(unsigned mask, int value) { return __ballot_sync(mask, value) != 0; }
 inline int __all_sync(unsigned mask, int value) { return __ballot_sync(mask, !value) == 0; }
@@ -69,8 +78,21 @@ inline int __clz(unsigned x) { return x ? __builtin_clz(x) : 32; }
 inline int __ffs(unsigned x) { return __builtin_ffs(x); }
 inline int __popc(unsigned x) { return __builtin_popcount(x); }
 
-enum cudaError_t { cudaSuccess, cudaErrorInvalidValue, cudaErrorNoKernelImageForDevice };
-enum { cudaFuncAttributeMaxDynamicSharedMemorySize, cudaDevAttrMaxSharedMemoryPerBlockOptin };
+enum cudaError_t {
+  cudaSuccess,
+  cudaErrorInvalidValue,
+  cudaErrorNoKernelImageForDevice,
+  cudaErrorNoDevice,
+  cudaErrorInsufficientDriver
+};
+enum { cudaFuncAttributeMaxDynamicSharedMemorySize };
+enum cudaDeviceAttr {
+  cudaDevAttrComputeCapabilityMajor,
+  cudaDevAttrComputeCapabilityMinor,
+  cudaDevAttrMultiProcessorCount,
+  cudaDevAttrMaxSharedMemoryPerBlockOptin,
+  cudaDevAttrSingleToDoublePrecisionPerfRatio
+};
 using cudaStream_t = void*;
 
 struct cudaLaunchConfig_t {
@@ -79,13 +101,22 @@ struct cudaLaunchConfig_t {
   cudaStream_t stream;
 };
 
-inline constexpr int kEmulatedSharedBytes = 227 * 1024;  // An H100's.
-
 inline const char* cudaGetErrorString(cudaError_t) { return "invalid launch configuration"; }
 inline cudaError_t cudaGetLastError() { return cudaSuccess; }
 inline cudaError_t cudaGetDevice(int*) { return cudaSuccess; }
-inline cudaError_t cudaDeviceGetAttribute(int* value, int, int) {
-  *value = kEmulatedSharedBytes;
+inline cudaError_t cudaGetDeviceCount(int* count) {
+  *count = 1;
+  return cudaSuccess;
+}
+inline cudaError_t cudaDriverGetVersion(int* version) {
+  *version = CUDART_VERSION;
+  return cudaSuccess;
+}
+// JAXKERNELS_EMULATED_GPU may list the values, in the order of cudaDeviceAttr.
+cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device);
+template <class T>
+cudaError_t cudaGetSymbolAddress(void** address, T& symbol) {
+  *address = &symbol;
   return cudaSuccess;
 }
 template <class Kernel>
@@ -97,7 +128,7 @@ template <class... Params, class... Args>
 cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Params...),
                                const Args&... args) {
   if (config->blockDim.x > 1024 || config->blockDim.x % 32 != 0 ||
-      config->dynamicSmemBytes > kEmulatedSharedBytes) {
+      config->dynamicSmemBytes > emulator::MostSharedBytes()) {
     return cudaErrorInvalidValue;
   }
   emulator::Run(config->gridDim, config->blockDim, config->dynamicSmemBytes,

@@ -1,11 +1,15 @@
 // The fibres behind cuda_runtime.h. x86-64 Linux only.
+#include <bit>
+#include <cstdlib>
 #include <cstring>
+#include <iterator>
 #include <memory>
 #include <mutex>
+#include <sstream>
 #include <stdexcept>
 #include <vector>
 
-#include "cuda_runtime.h"
+#include "cuda/runtime/device.h"
 #include "host/float_mode.h"
 
 dim3 threadIdx, blockIdx, blockDim, gridDim;
@@ -52,7 +56,8 @@ struct Fibre {
 
 constexpr size_t kStackWords = 64 * 1024 + 24;
 std::vector<Fibre> fibres;
-Barrier block_barrier, warp_barriers[32];
+// For each warp: of the groups that begin at each lane, and last of the whole warp.
+Barrier block_barrier, warp_barriers[32][33];
 void* scheduler;
 const std::function<void()>* current_kernel;
 
@@ -111,13 +116,26 @@ void __nanosleep(unsigned) {
   Yield();
 }
 
-const unsigned* emulator::ExchangeInWarp(unsigned word) {
-  Barrier& barrier = warp_barriers[threadIdx.x / 32];
+const unsigned* emulator::ExchangeInWarp(unsigned peers, unsigned word) {
+  Barrier& barrier = warp_barriers[threadIdx.x / 32][peers == ~0u ? 32 : std::countr_zero(peers)];
   unsigned* words = barrier.words[barrier.round % 2];
   words[threadIdx.x % 32] = word;
-  Wait(barrier, 32);
+  Wait(barrier, std::popcount(peers));
   return words;
 }
+
+// By default a Hopper with so few multiprocessors that small batches count as large ones.
+cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int) {
+  static const std::vector<int> values = [] {
+    const char* const given = std::getenv("JAXKERNELS_EMULATED_GPU");
+    std::istringstream text(given ? given : "9 0 4 232448 2");
+    return std::vector<int>(std::istream_iterator<int>(text), {});
+  }();
+  *value = values.at(attribute);
+  return cudaSuccess;
+}
+
+size_t emulator::MostSharedBytes() { return jaxkernels::CurrentDevice().dynamic_shared_bytes; }
 
 void emulator::Run(dim3 grid, dim3 block, size_t shared_bytes,
                    const std::function<void()>& kernel) {
@@ -134,7 +152,9 @@ void emulator::Run(dim3 grid, dim3 block, size_t shared_bytes,
   for (blockIdx.x = 0; blockIdx.x < grid.x; ++blockIdx.x) {
     std::memset(shared.data(), 0xff, shared.size());  // NaN, should anything read it unwritten.
     block_barrier = {};
-    for (Barrier& barrier : warp_barriers) barrier = {};
+    for (unsigned warp = 0; warp < block.x / 32; ++warp) {
+      for (Barrier& barrier : warp_barriers[warp]) barrier.arrived = 0;
+    }
     fibres.clear();
     for (unsigned i = 0; i < block.x; ++i) {
       void** top = stacks.get() + (i + 1) * kStackWords;

@@ -10,7 +10,7 @@ from scipy.linalg import lapack
 
 from jaxkernels import export
 from jaxkernels._src.core.problem import Problem
-from jaxkernels._src.routing import workspace
+from jaxkernels._src.routing import cuda
 from support import normal, positive_definite, seeded
 
 SIZE = np.int32(0)  # Sizes come from the buffers, so this wrong one must do no harm.
@@ -249,7 +249,9 @@ def test_upgrading_for_cuda_adds_workspace_and_respects_limits():
     def geqrf(a):
         return call("lapack_dgeqrf_ffi", [a], [a, spec(2, a.shape[-1])])
 
-    size = workspace.geqrf(Problem(np.dtype("float64"), (2,), {"m": 128, "n": 128}, {}))
+    problem = Problem(np.dtype("float64"), (2,), {"m": 128, "n": 128, "k": 128}, {})
+    size = cuda.needs("jaxkernels_geqrf", problem, portable=True).workspace_bytes
+    assert size >= 2 * 128 * 128 * 8
     module = upgraded(geqrf, spec(2, 128, 128), platform="cuda")
     with jax.interpreters.mlir.make_ir_context():
         assert f"x{size}xui8>" in str(jax.extend.mlir.deserialize_portable_artifact(module))

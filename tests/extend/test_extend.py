@@ -315,7 +315,7 @@ def test_a_faulty_library_registers_nothing(tmp_path):
         (tmp_path / "lib0.so", ValueError, "has changed since this process opened it"),
         (tmp_path / "absent.so", FileNotFoundError, "absent.so"),
         (__file__, ValueError, "cannot load"),
-        (registry._loader.__file__, ValueError, "not a kernel library"),
+        (registry.loader.__file__, ValueError, "not a kernel library"),
     ]:
         with pytest.raises(error, match=message):
             load_library(path)

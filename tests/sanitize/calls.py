@@ -14,7 +14,7 @@ from jaxkernels._src.factory import kernel
 
 ORDERS = (0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 13, 16, 17, 23, 32, 33, 48, 64, 65, 81, 128, 150)
 # On CUDA these give a member of a large batch fewer threads.
-BY_CREWS = [f"jaxkernels_{name}" for name in ("syevd", "gesdd", "qr", "ormqr")]
+IN_SLOTS = [f"jaxkernels_{name}" for name in ("syevd", "gesdd", "qr", "ormqr")]
 
 
 def rectangles(n):
@@ -127,8 +127,8 @@ def describe(ours, platform, dtype, batch, form, rng):
     params = {name: form.get(name, rng.random() < 0.5) for name in signature.attributes}
     sizes = {name: size for name, size in form.items() if name not in params}
     problem = Problem(dtype, (batch,), sizes, params)
-    limit = routing.CUDA_LIMITS.get(ours.target) if platform == "cuda" else None
-    if limit and limit.exceeded_by(problem):
+    needs = routing.cuda.needs(ours.target, problem, portable=False) if platform == "cuda" else None
+    if needs and needs.obstacle:
         return None
     sharing = rng.random() < 0.3
 
@@ -141,8 +141,8 @@ def describe(ours, platform, dtype, batch, form, rng):
         return f"{element} {len(shape)} {' '.join(map(str, shape))}"
 
     operands, results = ([*map(buffer, side)] for side in (signature.operands, signature.results))
-    if platform == "cuda" and ours._cuda_workspace and (workspace := ours._cuda_workspace(problem)):
-        results.append(f"uint8 1 {workspace}")
+    if needs and needs.workspace_bytes:
+        results.append(f"uint8 1 {needs.workspace_bytes}")
     attributes = [
         f"{name} {np.dtype(signature.attributes[name])} {value:g}"
         for name, value in sorted(params.items())
@@ -159,7 +159,7 @@ def calls(platform, orders):
         # Several vectors or warps of small matrices with a tail; on Host, the scalar path too.
         batches = [37 if n <= 8 else 9 if n <= 33 else 2]
         batches += ([1] if n <= 33 else [9] * (n <= 65)) if platform == "cpu" else []
-        if platform == "cuda" and ours.target in BY_CREWS and n in (9, 16, 23, 32, 48):
+        if platform == "cuda" and ours.target in IN_SLOTS and n in (9, 16, 23, 32, 48):
             batches.append(129)
         listed = FORMS.get(ours.target.removeprefix("jaxkernels_"))
         forms = listed(n) if listed else forms_of(ours.target, n)

@@ -13,12 +13,13 @@ from jaxkernels._src.factory import custom_call, kernel
 
 
 def install():
-    state, rows = registry._loader.load(str(registry.LIBRARY_FOLDER / "libjaxkernels_emulated.so"))
+    path = str(registry.LIBRARY_FOLDER / "libjaxkernels_emulated.so")
+    state, rows = registry.loader.load(path)
     for name, *_, handler in rows:
         jax.ffi.register_ffi_target(f"emulated_{name}", handler, platform="Host")
         jax.ffi.register_ffi_target_as_batch_partitionable(f"emulated_{name}")
     targets = {row[0]: registry.Target(*row[:-1]) for row in rows}
-    registry.LIBRARIES["cuda"] = registry.Library(state, targets)
+    registry.LIBRARIES["cuda"] = registry.Library(state, targets, path)
 
     # Otherwise a rule for CUDA in a CPU's module counts as offloaded, and lowers to stock.
     why_no_targets = routing.why_no_targets

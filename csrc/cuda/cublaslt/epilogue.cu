@@ -2,7 +2,7 @@
 #include <cuda_fp16.h>
 
 #include "cuda/cublaslt/epilogue.h"
-#include "cuda/launch.h"
+#include "cuda/runtime/launch.h"
 
 namespace jaxkernels::cublaslt {
 namespace {

@@ -11,7 +11,7 @@
 
 #include "cuda/cublaslt/epilogue.h"
 #include "cuda/cublaslt/plan.h"
-#include "cuda/launch.h"
+#include "cuda/runtime/launch.h"
 
 namespace jaxkernels::cublaslt {
 namespace {
@@ -219,6 +219,7 @@ int64_t MultiplySome(const Call& call, int64_t first, int64_t count) {
 }
 
 void Multiply(const Call& call) {
+  if (call.forecast) return;  // Any workspace will do, and more may let cuBLASLt be faster.
   if (call.Size('m') == 0 || call.Size('n') == 0) return;
   Require(call.Size('p') > 0 && call.Size('q') > 0, "op(a) must have at least one column");
   const int64_t run = RunLength(call);

@@ -6,7 +6,7 @@
 #include <map>
 #include <utility>
 
-#include "cuda/launch.h"
+#include "cuda/runtime/launch.h"
 
 namespace jaxkernels::cublaslt {
 namespace {

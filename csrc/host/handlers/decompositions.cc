@@ -1,45 +1,20 @@
 #include "host/decompositions.h"
 
 #include <algorithm>
-#include <cmath>
 
-#include "host/decompositions_tuning.h"
+#include "host/operation.h"
 #include "registry/specs/qr.h"
 #include "registry/specs/spectral.h"
 
 namespace jaxkernels {
 namespace {
 
-// Tall and wide matrices count by their area, which is what must fit in cache.
-int OrderOfArea(double rows, double columns) { return static_cast<int>(std::sqrt(rows * columns)); }
-
-void RunQr(const QrProblem& problem, ThreadPool& pool) {
+template <const Spec& kSpec, QrGoal kGoal>
+void RunQr(const Call& call) {
+  const QrProblem problem = DecodeQr(call, kGoal);
   const int order = OrderOfArea(problem.m, std::max(problem.n, problem.q_columns));
-  const auto lanes = ChooseLanes(kQrCrossovers, problem.dtype, problem.batch, order);
-  if (!lanes || problem.k == 0) return QrWithLapack(problem, pool);
-  WithIsa(*lanes, [&]<Isa kIsa>() { QrInLanes<kIsa>(problem, pool); });
-}
-
-void RunGeqrf(const Call& call) {
-  const int m = call.Size('m');
-  RunQr({QrGoal::kReflectors, call.dtype, call.batch, m, call.Size('n'), call.Size('k'), 0, m,
-         call.operands[0].data, nullptr, nullptr, call.results[0].data, call.results[1].data},
-        *call.threads);
-}
-
-void RunOrgqr(const Call& call) {
-  const int n = call.Size('n');
-  RunQr({QrGoal::kQ, call.dtype, call.batch, call.Size('m'), n, call.Size('k'), n, 0,
-         call.operands[0].data, call.operands[1].data, call.results[0].data, nullptr, nullptr},
-        *call.threads);
-}
-
-void RunFusedQr(const Call& call) {
-  const int m = call.Size('m'), n = call.Size('n');
-  RunQr({QrGoal::kFactors, call.dtype, call.batch, m, n, std::min(m, n), call.Size('p'),
-         call.Size('s'), call.operands[0].data, nullptr, call.results[0].data, call.results[1].data,
-         nullptr},
-        *call.threads);
+  if (problem.k > 0 && TryInLanes<kSpec>(call, kQrCrossovers, order)) return;
+  QrWithLapack(problem, *call.threads);
 }
 
 void RunOrmqr(const Call& call) {
@@ -58,6 +33,7 @@ void RunOrmqr(const Call& call) {
 }
 
 void RunEigh(const Call& call) {
+  if (TryInLanes<kSyevd>(call, kEighCrossovers, call.Size('n'))) return;
   const EighProblem problem{call.dtype,
                             call.batch,
                             call.Size('n'),
@@ -68,13 +44,7 @@ void RunEigh(const Call& call) {
                             call.results[0].data,
                             call.results[1].data,
                             call.results[2].As<int32_t>()};
-  if (problem.n == 0) {
-    std::fill_n(problem.status, call.batch, 0);
-    return;
-  }
-  const auto lanes = ChooseLanes(kEighCrossovers, call.dtype, call.batch, problem.n);
-  if (!lanes) return EighWithLapack(problem, *call.threads);
-  WithIsa(*lanes, [&]<Isa kIsa>() { EighInLanes<kIsa>(problem, *call.threads); });
+  EighWithLapack(problem, *call.threads);
 }
 
 void RunSvd(const Call& call) {
@@ -91,14 +61,17 @@ void RunSvd(const Call& call) {
                            call.results[3].As<int32_t>()};
   const int order =
       OrderOfArea(std::max(problem.m, problem.vh_rows), std::max(problem.n, problem.u_columns));
-  const auto lanes = ChooseLanes(kSvdCrossovers, call.dtype, call.batch, order);
-  if (!lanes || call.Size('k') == 0) return SvdWithLapack(problem, *call.threads);
-  WithIsa(*lanes, [&]<Isa kIsa>() { SvdInLanes<kIsa>(problem, *call.threads); });
+  if (call.Size('k') > 0 && TryInLanes<kGesdd>(call, kSvdCrossovers, order)) return;
+  SvdWithLapack(problem, *call.threads);
 }
 
 const Registration registrations[] = {
-    {kGeqrf, RunGeqrf}, {kOrgqr, RunOrgqr}, {kOrmqr, RunOrmqr},
-    {kQr, RunFusedQr},  {kSyevd, RunEigh},  {kGesdd, RunSvd},
+    {kGeqrf, RunQr<kGeqrf, QrGoal::kReflectors>},
+    {kOrgqr, RunQr<kOrgqr, QrGoal::kQ>},
+    {kQr, RunQr<kQr, QrGoal::kFactors>},
+    {kOrmqr, RunOrmqr},
+    {kSyevd, RunEigh},
+    {kGesdd, RunSvd},
 };
 
 }  // namespace

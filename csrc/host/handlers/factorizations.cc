@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "algorithms/pivoting.h"
+#include "algorithms/steps/pivoting.h"
+#include "host/operation.h"
 #include "host/parallel.h"
-#include "host/tuning.h"
 
 namespace jaxkernels {
 
@@ -35,8 +35,7 @@ void RunCholesky(const Call& call) {
 template <LuGoal kGoal>
 void RunLu(const Call& call) {
   const LuProblem problem = DecodeLu(call, kGoal);
-  // Tall and wide matrices count by their area, which is what must fit in cache.
-  const auto order = static_cast<int>(std::sqrt(static_cast<double>(problem.m) * problem.n));
+  const int order = OrderOfArea(problem.m, problem.n);
   const auto lanes = ChooseLanes(kLuCrossovers, call.dtype, call.batch, order);
   if (!lanes) return LuWithLapack(problem, *call.threads);
   WithIsa(*lanes, [&]<Isa kIsa>() { LuInLanes<kIsa>(problem, *call.threads); });

@@ -1,11 +1,11 @@
-// The batch driver: cuts a batch into groups of one member a lane and shares them among threads.
+// Cutting a batch into groups of one member a lane, and sharing them among threads.
 #pragma once
 
 #include "host/lanes/pack.h"
 #include "host/parallel.h"
 #include "host/scratch.h"
 #include "host/tuning.h"
-#include "registry/call.h"
+#include "registry/dispatch.h"
 
 namespace jaxkernels::inline JK_ISA {
 

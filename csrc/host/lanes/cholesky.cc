@@ -1,4 +1,4 @@
-#include "algorithms/cholesky.h"
+#include "algorithms/steps/cholesky.h"
 
 #include "host/factorizations.h"
 #include "host/lanes/batch.h"
@@ -6,13 +6,6 @@
 
 namespace jaxkernels {
 namespace {
-
-template <class T, class Size>
-JK_INLINE void TransposeInPlace(Matrix<T> a, Size n) {
-  For(0, n, [&](int i) JK_LAMBDA {
-    For(i + 1, n, [&](int j) JK_LAMBDA { std::swap(a(i, j), a(j, i)); });
-  });
-}
 
 template <class S, class Size>
 void Factor(const CholeskyProblem& problem, ThreadPool& pool, Size n) {
@@ -25,10 +18,10 @@ void Factor(const CholeskyProblem& problem, ThreadPool& pool, Size n) {
     for (const Group<T> group : groups) {
       Pack(a, group.In(static_cast<const S*>(problem.a), n * n), n, n, n, part);
       // Only with constant strides does an unrolled kernel stay in registers.
-      if (kIsFixed<Size> && !problem.lower) TransposeInPlace(a, n);
+      if (kIsFixed<Size> && !problem.lower) TransposeInPlace(SerialTeam{}, a, n);
       const Matrix<T> lower = a.TransposedIf(!kIsFixed<Size> && !problem.lower);
-      group.Store(problem.status, Cholesky(lower, n, problem.symmetrize));
-      if (kIsFixed<Size> && !problem.lower) TransposeInPlace(a, n);
+      group.Store(problem.status, Cholesky(SerialTeam{}, lower, n, problem.symmetrize));
+      if (kIsFixed<Size> && !problem.lower) TransposeInPlace(SerialTeam{}, a, n);
       Unpack(group.In(static_cast<S*>(problem.factor), n * n), n, a, n, n);
     }
   });

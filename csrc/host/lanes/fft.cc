@@ -1,7 +1,7 @@
 // One line of a Fourier transform in each lane.
 #include "host/fft.h"
 
-#include "algorithms/fft/transforms.h"
+#include "algorithms/steps/fft/transforms.h"
 #include "host/lanes/batch.h"
 #include "host/lanes/fft_lines.h"
 

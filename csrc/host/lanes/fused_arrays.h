@@ -1,7 +1,7 @@
 // A fused kernel's arrays as matrices of lanes, for the routines that work on them directly.
 #pragma once
 
-#include "algorithms/matrix.h"
+#include "algorithms/core/matrix.h"
 #include "host/fused/direct.h"
 #include "host/lanes/simd.h"
 

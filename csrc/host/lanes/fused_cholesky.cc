@@ -1,4 +1,4 @@
-#include "algorithms/cholesky.h"
+#include "algorithms/steps/cholesky.h"
 #include "host/lanes/fused_arrays.h"
 
 namespace jaxkernels::fused {
@@ -17,7 +17,8 @@ struct Factorization {
     Storage room(n, workspace);
     const Matrix<V> a = room.matrix();
     CopyMatrix(a, lower(arguments[0]), n, n);
-    IntegerArray<V>(arguments[2], direct.blocks).Store(0, Cholesky(a, n, problem.symmetrize));
+    IntegerArray<V>(arguments[2], direct.blocks)
+        .Store(0, Cholesky(SerialTeam{}, a, n, problem.symmetrize));
     CopyMatrix(lower(arguments[1]), a, n, n);
   }
 };

@@ -1,5 +1,5 @@
-#include "algorithms/determinant.h"
-#include "algorithms/lu.h"
+#include "algorithms/steps/determinant.h"
+#include "algorithms/steps/lu.h"
 #include "host/lanes/fused_arrays.h"
 
 namespace jaxkernels::fused {
@@ -53,7 +53,7 @@ struct Factorization {
     V *const pivots = room.column(0), *const order = room.column(1);
 
     CopyMatrix(a, matrix(0, n), n, n);
-    V probe = ProbeFinite(a, n, n);
+    V probe = ProbeFinite(SerialTeam{}, a, n, n);
     V status = Lu(a, n, n, pivots);
     if constexpr (!kIsFixed<Size>) status = FactorAgainIfDoubtful(room, matrix(0, n), n, status);
     const auto store_status = [&](int argument) JK_LAMBDA {
@@ -68,7 +68,7 @@ struct Factorization {
         FillColumns(matrix(2, problem.k), n, problem.k,
                     [&, b = matrix(1, problem.k)](Matrix<V> x, int first, auto width) JK_LAMBDA {
                       CopyMatrix(x, b.From(0, first), n, width);
-                      probe += ProbeFinite(x, n, width);
+                      probe += ProbeFinite(SerialTeam{}, x, n, width);
                       SolveWithLu(a, pivots, x, n, width);
                     });
         return store_status(3);

@@ -1,5 +1,5 @@
 // QR and products with Q of any shape, done in the result's own array.
-#include "algorithms/qr.h"
+#include "algorithms/steps/qr.h"
 #include "host/lanes/fused_arrays.h"
 
 namespace jaxkernels::fused {
@@ -13,12 +13,12 @@ void Solve(const DirectProblem& direct, void* const* arguments, void*) {
   switch (goal) {
     case ReflectorProblem::Goal::kFactor:
       CopyMatrix(matrix(1, n), matrix(0, n), m, n);
-      return FactorQr(matrix(1, n), m, n, vector(2));
+      return FactorQr(SerialTeam{}, matrix(1, n), m, n, vector(2));
     case ReflectorProblem::Goal::kFormQ:
-      return FormQ(matrix(0, n), vector(1), m, k, matrix(2, n), n);
+      return FormQ(SerialTeam{}, matrix(0, n), vector(1), m, k, matrix(2, n), n);
     case ReflectorProblem::Goal::kMultiply:
       CopyMatrix(matrix(3, columns), matrix(2, columns), rows, columns);
-      return Reflect(Reflectors<V>{matrix(0, n), vector(1), m}, 0, k, adjoint == left,
+      return Reflect(SerialTeam{}, Reflectors<V>{matrix(0, n), vector(1), m}, 0, k, adjoint == left,
                      matrix(3, columns).TransposedIf(!left), left ? columns : rows);
   }
 }

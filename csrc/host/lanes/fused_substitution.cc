@@ -1,4 +1,4 @@
-#include "algorithms/substitution.h"
+#include "algorithms/steps/substitution.h"
 #include "host/lanes/fused_arrays.h"
 
 namespace jaxkernels::fused {

@@ -1,5 +1,5 @@
 // Adds a fused kernel's members together, in an order that depends only on the plan.
-#include "algorithms/matrix.h"
+#include "algorithms/core/matrix.h"
 #include "host/fused/transfer.h"
 #include "host/lanes/simd.h"
 

@@ -1,6 +1,6 @@
-#include "algorithms/lu.h"
+#include "algorithms/steps/lu.h"
 
-#include "algorithms/determinant.h"
+#include "algorithms/steps/determinant.h"
 #include "host/factorizations.h"
 #include "host/lanes/batch.h"
 #include "registry/dispatch.h"
@@ -47,7 +47,7 @@ void Factor(const LuProblem& problem, ThreadPool& pool, Size m, Size n, Columns 
 
     for (const Group<T> group : groups) {
       Pack(a, group.In(static_cast<const S*>(problem.a), area), n, m, n);
-      V probe = problem.status ? ProbeFinite(a, m, n) : V{};
+      V probe = problem.status ? ProbeFinite(SerialTeam{}, a, m, n) : V{};
       V status = Lu(a, m, n, pivots);
       if constexpr (!kIsFixed<Size>) {
         const bool blocked = Max(m, n) > kLargestCarefulLu;
@@ -64,7 +64,7 @@ void Factor(const LuProblem& problem, ThreadPool& pool, Size m, Size n, Columns 
         case LuGoal::kSolve:
           ForEachPanel(k, [&](int first, auto width) JK_LAMBDA {
             Pack(b, group.In(static_cast<const S*>(problem.b) + first, rhs_area), k, n, width);
-            probe += ProbeFinite(b, n, width);
+            probe += ProbeFinite(SerialTeam{}, b, n, width);
             SolveWithLu(a, pivots, b, n, width);
             Unpack(group.In(out + first, rhs_area), k, b, n, width);
           });

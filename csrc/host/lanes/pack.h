@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "algorithms/matrix.h"
+#include "algorithms/core/matrix.h"
 #include "host/lanes/simd.h"
 
 namespace jaxkernels::inline JK_ISA {

@@ -4,7 +4,7 @@
 
 #include <cstddef>
 
-#include "algorithms/matrix.h"
+#include "algorithms/core/matrix.h"
 #include "host/lanes/simd.h"
 
 namespace jaxkernels::inline JK_ISA {

@@ -1,52 +1,50 @@
-#include "algorithms/qr.h"
+#include "algorithms/ops/qr.h"
 
+#include "algorithms/ops/multiply_by_q.h"
 #include "host/decompositions.h"
-#include "host/decompositions_tuning.h"
-#include "host/lanes/batch.h"
-#include "registry/dispatch.h"
+#include "host/lanes/driver.h"
+#include "registry/specs/qr.h"
 
 namespace jaxkernels {
 namespace {
 
-// If the sizes are Fixed they are all equal, and `problem.q_columns` says whether Q is wanted.
+// The smallest square matrices stay in registers.
 template <class S, class Size>
-void Factor(const QrProblem& problem, ThreadPool& pool, Size m, Size n, Size k, Size p, Size s) {
+void Unrolled(const QrProblem& problem, ThreadPool& pool, Size n) {
   using T = Lanes<S>;
-  const double area = 1.0 * m * Max<int>(n, p);
-  const double cost = Nanoseconds(problem.dtype, 6 * area + 8 * k, 2 * area * k);
+  constexpr Fixed<1> one;
+  const double cost = Nanoseconds(problem.dtype, 6.0 * n * n + 8 * n, 2.0 * n * n * n);
   ForEachShare<T>(pool, problem.batch, cost, [=](Groups<T> groups) {
-    const auto one = OneColumn(n);
-    auto a_storage = MakeLanes<T>(m, n);
-    auto q_storage = MakeLanes<T>(m, p);
-    auto tau_storage = MakeLanes<T>(one, k);
+    LaneMatrix<T, Size, Size> a_storage(n, n), q_storage(n, n);
+    auto tau_storage = MakeLanes<T>(one, n);
     const Matrix<T> a = a_storage.view(), q = q_storage.view(), tau = tau_storage.view();
+    const bool with_q = problem.q_columns > 0;
     for (const Group<T> group : groups) {
-      Pack(a, group.In(static_cast<const S*>(problem.a), m * n), n, m, n);
+      Pack(a, group.In(static_cast<const S*>(problem.a), n * n), n, n, n);
       if (problem.goal == QrGoal::kQ) {
-        Pack(tau, group.In(static_cast<const S*>(problem.given_tau), k), k, one, k);
-      } else {
-        FactorQr(a, m, n, tau.data);
+        Pack(tau, group.In(static_cast<const S*>(problem.given_tau), n), n, one, n);
       }
-      if (problem.q_columns > 0) {
-        FormQ(a, tau.data, m, k, q, p);
-        Unpack(group.In(static_cast<S*>(problem.q), m * p), p, q, m, p);
-      }
+      Qr(SerialTeam{}, problem.goal, a, n, n, tau.data, n, with_q, q, n);
+      if (with_q) Unpack(group.In(static_cast<S*>(problem.q), n * n), n, q, n, n);
       if (problem.goal == QrGoal::kQ) continue;
       if (problem.goal == QrGoal::kReflectors) {
-        Unpack(group.In(static_cast<S*>(problem.tau), k), k, tau, one, k);
-      } else {
-        For(0, k, [&](int j) JK_LAMBDA { For(j + 1, s, [&](int i) JK_LAMBDA { a(i, j) = T{}; }); });
+        Unpack(group.In(static_cast<S*>(problem.tau), n), n, tau, one, n);
       }
-      Unpack(group.In(static_cast<S*>(problem.r), s * n), n, a, s, n);
+      Unpack(group.In(static_cast<S*>(problem.r), n * n), n, a, n, n);
     }
   });
 }
 
-template <class T>
-void Conjugate(Matrix<T> a, int rows, int columns) {
-  for (int i = 0; kIsComplex<T> && i < rows; ++i) {
-    for (int j = 0; j < columns; ++j) a(i, j) = Conj(a(i, j));
+void Factor(const Call& call, QrGoal goal) {
+  const QrProblem problem = DecodeQr(call, goal);
+  const int n = problem.n;
+  if (problem.m != n || problem.k != n || !IsUnrolled(n)) {
+    return RunOperation<kQr, QrOperation>(call, goal);
   }
+  WithElement(call.dtype, [&]<class S>() {
+    WithFixed<2, kLargestUnrolled>(n,
+                                   [&](auto size) { Unrolled<S>(problem, *call.threads, size); });
+  });
 }
 
 // Multiplies `panels` runs of `width` vectors of each member, from vector `first` on. Each lane
@@ -65,6 +63,7 @@ void MultiplyPanels(const QProductProblem& problem, ThreadPool& pool, int first,
     auto tau_storage = MakeLanes<T>(1, k);
     auto b_storage = MakeLanes<T>(rows, columns);
     const Matrix<T> v = v_storage.view(), tau = tau_storage.view(), b = b_storage.view();
+    const Reflectors<T> q{v, tau.data, m};
     Members<const S> given_v{}, given_tau{}, given_b;
     Members<S> x;
     for (const Group<T> group : groups) {
@@ -84,15 +83,10 @@ void MultiplyPanels(const QProductProblem& problem, ThreadPool& pool, int first,
       if (changed) {
         Pack(v, given_v, problem.n, m, k);
         Pack(tau, given_tau, k, 1, k);
-        // The transpose of b Q is conj(Q)^H b^T.
-        if (!left) {
-          Conjugate(v, m, k);
-          Conjugate(tau, 1, k);
-        }
+        if (!left) ConjugateReflectors(SerialTeam{}, q, k);
       }
       Pack(b, given_b, stride, rows, columns);
-      Reflect(Reflectors<T>{v, tau.data, m}, 0, k, problem.adjoint == left, b.TransposedIf(!left),
-              width);
+      Reflect(SerialTeam{}, q, 0, k, problem.adjoint == left, b.TransposedIf(!left), width);
       Unpack(x, stride, b, rows, columns);
     }
   });
@@ -101,16 +95,18 @@ void MultiplyPanels(const QProductProblem& problem, ThreadPool& pool, int first,
 }  // namespace
 
 template <>
-void QrInLanes<kIsa>(const QrProblem& problem, ThreadPool& pool) {
-  WithElement(problem.dtype, [&]<class S>() {
-    const int n = problem.n;
-    if (problem.m == n && problem.k == n && n >= 2 && n <= kLargestUnrolled) {
-      WithFixed<2, kLargestUnrolled>(
-          n, [&](auto size) { Factor<S>(problem, pool, size, size, size, size, size); });
-    } else {
-      Factor<S>(problem, pool, problem.m, n, problem.k, problem.q_columns, problem.r_rows);
-    }
-  });
+void RunInLanes<kIsa, kGeqrf>(const Call& call) {
+  Factor(call, QrGoal::kReflectors);
+}
+
+template <>
+void RunInLanes<kIsa, kOrgqr>(const Call& call) {
+  Factor(call, QrGoal::kQ);
+}
+
+template <>
+void RunInLanes<kIsa, kQr>(const Call& call) {
+  Factor(call, QrGoal::kFactors);
 }
 
 template <>

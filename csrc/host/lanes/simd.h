@@ -3,7 +3,7 @@
 
 #include <utility>
 
-#include "algorithms/complex.h"
+#include "algorithms/core/complex.h"
 #include "host/isa.h"
 
 #if defined(__x86_64__)

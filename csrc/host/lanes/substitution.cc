@@ -1,4 +1,4 @@
-#include "algorithms/substitution.h"
+#include "algorithms/steps/substitution.h"
 
 #include "host/factorizations.h"
 #include "host/lanes/batch.h"

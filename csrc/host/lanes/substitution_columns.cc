@@ -1,6 +1,6 @@
 // Substitution with a right-hand side in each lane. The right-hand sides of all the members that
 // share a matrix are numbered through, and solved a panel at a time.
-#include "algorithms/substitution.h"
+#include "algorithms/steps/substitution.h"
 #include "host/factorizations.h"
 #include "host/lanes/batch.h"
 #include "registry/dispatch.h"

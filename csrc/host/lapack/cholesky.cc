@@ -1,4 +1,4 @@
-#include "algorithms/cholesky.h"
+#include "algorithms/steps/cholesky.h"
 
 #include <atomic>
 

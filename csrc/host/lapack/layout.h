@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "algorithms/complex.h"
+#include "algorithms/core/complex.h"
 #include "host/parallel.h"
 
 namespace jaxkernels {

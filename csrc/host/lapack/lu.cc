@@ -1,6 +1,6 @@
-#include "algorithms/lu.h"
+#include "algorithms/steps/lu.h"
 
-#include "algorithms/determinant.h"
+#include "algorithms/steps/determinant.h"
 #include "host/factorizations.h"
 #include "host/lapack/layout.h"
 #include "host/lapack/openblas.h"

@@ -3,7 +3,7 @@
 
 #include <type_traits>
 
-#include "algorithms/complex.h"
+#include "algorithms/core/complex.h"
 
 #define lapack_complex_float jaxkernels::Complex<float>
 #define lapack_complex_double jaxkernels::Complex<double>

@@ -1,11 +1,11 @@
 #include "host/decompositions.h"
-#include "host/decompositions_tuning.h"
 #include "host/float_mode.h"
 #include "host/lapack/layout.h"
 #include "host/lapack/openblas.h"
 #include "host/lapack/threads.h"
 #include "host/lapack/workspace.h"
 #include "host/scratch.h"
+#include "host/tuning.h"
 #include "registry/dispatch.h"
 
 namespace jaxkernels {

@@ -1,14 +1,14 @@
 #include "host/schur.h"
 
-#include "algorithms/balancing.h"
-#include "algorithms/scaling.h"
-#include "algorithms/schur_block.h"
+#include "algorithms/core/scaling.h"
+#include "algorithms/steps/balancing.h"
+#include "algorithms/steps/schur_block.h"
 #include "host/lapack/layout.h"
 #include "host/lapack/openblas.h"
 #include "host/lapack/threads.h"
 #include "host/lapack/workspace.h"
-#include "host/schur_tuning.h"
 #include "host/scratch.h"
+#include "host/tuning.h"
 #include "registry/dispatch.h"
 
 namespace jaxkernels {
@@ -136,9 +136,10 @@ void StoreEigenvectors(ThreadPool& pool, Complex<ScalarOf<S>>* to, const S* from
   }
 }
 
-// Returns whether the eigenvectors should be rechecked.
+// `scale` is whether balancing scales as well as permutes. Returns whether that may have spoilt the
+// eigenvectors.
 template <class S>
-bool Eig(const EigProblem& problem, ThreadPool& pool, int64_t member, int threads) {
+bool Eig(const EigProblem& problem, ThreadPool& pool, int64_t member, int threads, bool scale) {
   using Real = ScalarOf<S>;
   using C = Complex<Real>;
   const int64_t n = problem.n, area = n * n;
@@ -160,7 +161,7 @@ bool Eig(const EigProblem& problem, ThreadPool& pool, int64_t member, int thread
   const Scratch<Real> reals(2 * n), factors(n), conditions(n);
   Real* const imaginary = reals.data() + n;
   const Real unit = LoadScaled(pool, a.data(), given, n);
-  const char balance = problem.scale ? 'B' : 'P';
+  const char balance = scale ? 'B' : 'P';
   const char left_job = problem.with_left ? 'V' : 'N', right_job = problem.with_right ? 'V' : 'N';
   lapack_int first, last;  // Of the rows that were scaled, counted from 1.
   Real balanced_norm;
@@ -193,13 +194,14 @@ bool Eig(const EigProblem& problem, ThreadPool& pool, int64_t member, int thread
          ScalingIsDoubtful(*least, *greatest, WorkingUnit(balanced_norm));
 }
 
+// As in algorithms/steps/eigenvectors.h, with the products left to BLAS.
 template <class S>
-bool ResidualsAreSmall(const EigProblem& problem, int threads) {
+bool ResidualsAreSmall(const EigProblem& problem, int64_t member, int threads) {
   using Real = ScalarOf<S>;
   using C = Complex<Real>;
   const int64_t n = problem.n, area = n * n;
-  const S* const given = static_cast<const S*>(problem.a);
-  const C* const values = static_cast<const C*>(problem.values);
+  const S* const given = static_cast<const S*>(problem.a) + member * area;
+  const C* const values = static_cast<const C*>(problem.values) + member * n;
   const auto squared_norm = [&](const Scratch<C>& x) {
     double sum = 0;
     for (int64_t i = 0; i < area; ++i) sum += AbsSquared(x[i]);
@@ -212,7 +214,8 @@ bool ResidualsAreSmall(const EigProblem& problem, int threads) {
       AbsSquared(kEigResidualLimit * n * Limits<Real>::kEpsilon) * squared_norm(a);
   for (const bool left : {true, false}) {
     if (!(left ? problem.with_left : problem.with_right)) continue;
-    const C* const vectors = static_cast<const C*>(left ? problem.left : problem.right);
+    const C* const vectors =
+        static_cast<const C*>(left ? problem.left : problem.right) + member * area;
     for (int64_t i = 0; i < n; ++i) {
       for (int64_t j = 0; j < n; ++j) {
         residual[i * n + j] = (left ? Conj(values[j]) : values[j]) * -scale * vectors[i * n + j];
@@ -258,15 +261,11 @@ void SchurWithLapack(const SchurProblem& problem, ThreadPool& pool) {
 
 void EigWithLapack(const EigProblem& problem, ThreadPool& pool) {
   ForEachMember(problem, pool, 50, [&]<class S>(int64_t member, int threads) {
-    if (Eig<S>(problem, pool, member, threads)) RecheckEig(problem, pool, member, threads);
+    if (Eig<S>(problem, pool, member, threads, /*scale=*/true) &&
+        !ResidualsAreSmall<S>(problem, member, threads)) {
+      Eig<S>(problem, pool, member, threads, /*scale=*/false);
+    }
   });
-}
-
-bool EigResidualsAreSmall(const EigProblem& problem, int blas_threads) {
-  bool small = false;
-  WithElement(problem.dtype,
-              [&]<class S>() { small = ResidualsAreSmall<S>(problem, blas_threads); });
-  return small;
 }
 
 }  // namespace jaxkernels

@@ -1,13 +1,13 @@
-#include "algorithms/cholesky.h"
-#include "algorithms/scaling.h"
+#include "algorithms/core/scaling.h"
+#include "algorithms/steps/hermitian.h"
 #include "host/decompositions.h"
-#include "host/decompositions_tuning.h"
 #include "host/float_mode.h"
 #include "host/lapack/layout.h"
 #include "host/lapack/openblas.h"
 #include "host/lapack/threads.h"
 #include "host/lapack/workspace.h"
 #include "host/scratch.h"
+#include "host/tuning.h"
 #include "registry/dispatch.h"
 
 namespace jaxkernels {

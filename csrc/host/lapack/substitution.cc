@@ -1,5 +1,5 @@
 // Substitution with large matrices, by BLAS on panels of right-hand sides.
-#include "algorithms/substitution.h"
+#include "algorithms/steps/substitution.h"
 
 #include "host/factorizations.h"
 #include "host/lapack/layout.h"

@@ -6,7 +6,7 @@
 #include <stdexcept>
 #include <string>
 
-#include "algorithms/complex.h"
+#include "algorithms/core/complex.h"
 #include "host/scratch.h"
 #include "registry/call.h"
 

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "algorithms/ops/goals.h"
 #include "registry/target.h"
 
 namespace jaxkernels {
@@ -28,9 +29,6 @@ inline constexpr Spec kGesv{"jaxkernels_gesv", "a:(n,n), b:(n,k) -> x:(n,k), sta
 inline constexpr Spec kInv{"jaxkernels_inv", "a:(n,n) -> inverse:(n,n), status:int32()"};
 inline constexpr Spec kDet{"jaxkernels_det", "a:(n,n) -> det:()"};
 inline constexpr Spec kSlogdet{"jaxkernels_slogdet", "a:(n,n) -> sign:(), logabsdet:real()"};
-
-// The five LU targets share their kernels: a factorisation, then one of these.
-enum class LuGoal { kFactors, kSolve, kInverse, kDet, kSlogdet };
 
 struct LuProblem {
   LuGoal goal;

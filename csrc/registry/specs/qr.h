@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "algorithms/ops/goals.h"
 #include "registry/target.h"
 
 namespace jaxkernels {
@@ -39,5 +40,42 @@ inline constexpr Spec kQr{
       Require((s == k && (p == k || p == 0)) || (s == m && p == m),
               "q and r must have the shapes of a reduced or complete QR, or q no columns");
     }};
+
+// The three targets that factor A, form Q, or both share their kernels.
+struct QrProblem {
+  QrGoal goal;
+  DType dtype;
+  int64_t batch;
+  int m, n, k;  // A is m by n; there are k reflectors.
+  int q_columns = 0, r_rows = 0;
+  const void *a, *given_tau = nullptr;
+  void *q = nullptr, *r = nullptr, *tau = nullptr;
+};
+
+inline QrProblem DecodeQr(const Call& call, QrGoal goal) {
+  const int m = call.Size('m'), n = call.Size('n');
+  QrProblem problem{goal, call.dtype, call.batch,           m, n, std::min(m, n),
+                    0,    0,          call.operands[0].data};
+  switch (goal) {
+    case QrGoal::kReflectors:
+      problem.r_rows = m;
+      problem.r = call.results[0].data;
+      problem.tau = call.results[1].data;
+      break;
+    case QrGoal::kFactors:
+      problem.q_columns = call.Size('p');
+      problem.r_rows = call.Size('s');
+      problem.q = call.results[0].data;
+      problem.r = call.results[1].data;
+      break;
+    case QrGoal::kQ:
+      problem.k = call.Size('k');
+      problem.q_columns = n;
+      problem.given_tau = call.operands[1].data;
+      problem.q = call.results[0].data;
+      break;
+  }
+  return problem;
+}
 
 }  // namespace jaxkernels

@@ -1,7 +1,7 @@
 // Solves with triangular factors. All three targets decode to one problem, and share its kernels.
 #pragma once
 
-#include "algorithms/sweeps.h"
+#include "algorithms/steps/sweeps.h"
 #include "registry/target.h"
 
 namespace jaxkernels {

@@ -11,14 +11,14 @@ import jax
 from jaxkernels._src.core import ffi_version
 
 try:
-    _loader: Any = importlib.import_module("jaxkernels._lib._loader")
+    loader: Any = importlib.import_module("jaxkernels._lib._loader")
 except ModuleNotFoundError as error:
     raise ImportError(
         "jaxkernels' compiled libraries are not installed for this Python. "
         "Run `pip install .` in the repository."
     ) from error
 
-LIBRARY_FOLDER = Path(_loader.__file__).parent
+LIBRARY_FOLDER = Path(loader.__file__).parent
 
 
 class Target(NamedTuple):
@@ -35,11 +35,12 @@ class Target(NamedTuple):
 class Library:
     state: str
     targets: dict[str, Target] = dataclasses.field(default_factory=dict)
+    path: str = ""
 
 
 def read(path: Path) -> tuple[str, list[tuple[Target, Any]]]:
     """A library's state, and its targets with their handlers. RuntimeError if it is unusable."""
-    state, rows = _loader.load(str(path))
+    state, rows = loader.load(str(path))
     entries = [
         (Target(name, platform, tuple(re.findall(r"[^,\s]+", dtypes)), *declared), handler)
         for name, platform, dtypes, *declared, handler in rows
@@ -64,7 +65,7 @@ def load(path: Path) -> Library:
         raise RuntimeError(f"{words}, which rejects it. Install {remedy}")
     for entry in entries:
         register(*entry)
-    return Library(state, {target.name: target for target, _ in entries})
+    return Library(state, {target.name: target for target, _ in entries}, str(path))
 
 
 def _load_host() -> Library:
@@ -94,6 +95,8 @@ LIBRARIES = {"cpu": _load_host(), "cuda": _load_cuda()}
 
 # What `extend.load_library` has added, by platform likewise, then by name.
 USER_TARGETS: dict[str, dict[str, Target]] = {platform: {} for platform in LIBRARIES}
+# The libraries of those for CUDA.
+USER_CUDA_PATHS: dict[str, str] = {}
 
 
 # It needs no CUDA library to be lowered, only to run.

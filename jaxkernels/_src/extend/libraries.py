@@ -52,6 +52,8 @@ def load_library(path: str | os.PathLike[str]) -> list[Target]:
             raise ValueError(f"cannot load {path}: {error}") from None
         for target, _ in entries:
             registry.USER_TARGETS[PLATFORMS[target.platform]][target.name] = target
+            if target.platform == "CUDA":
+                registry.USER_CUDA_PATHS[target.name] = str(path)
     return [target for target, _ in entries]
 
 

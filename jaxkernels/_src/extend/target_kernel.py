@@ -1,16 +1,17 @@
 """`extend.kernel`: a function that calls a target of a user's library."""
 
 import numbers
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from jaxkernels._src.core import registry
+from jaxkernels._src.core import cuda_needs, registry
 from jaxkernels._src.core.problem import Problem
 from jaxkernels._src.core.signature import Signature
 from jaxkernels._src.extend.function import Function, Rule
 from jaxkernels._src.extend.user_kernel import Settings, Sizes, UserKernel
+from jaxkernels._src.factory import custom_call
 
 # By NumPy's letter for the kind of an attribute's type.
 _ACCEPTED: dict[str, Any] = {
@@ -47,7 +48,19 @@ class TargetKernel(UserKernel):
             return f"no {platform} kernel"
         if target.dtypes and problem.dtype.name not in target.dtypes:
             return f"no {platform} kernel for {problem.dtype}"
-        return None
+        return self._needs(platform, problem).obstacle
+
+    def _needs(self, platform: str, problem: Problem) -> cuda_needs.Needs:
+        if platform != "cuda":
+            return cuda_needs.Needs(0, None)
+        target = registry.USER_TARGETS[platform][self.target]
+        return cuda_needs.ask(registry.USER_CUDA_PATHS[self.target], target, problem, portable=True)
+
+    def _emit(
+        self, ctx: Any, platform: str, problem: Problem, operands: Sequence[Any]
+    ) -> Sequence[Any]:
+        workspace = self._needs(platform, problem).workspace_bytes
+        return custom_call.emit(ctx, self.target, self.signature, problem, operands, workspace)
 
 
 def kernel(

@@ -10,7 +10,6 @@ from jax.interpreters import mlir
 
 from jaxkernels._src.core.problem import Dim, Problem, is_one
 from jaxkernels._src.core.signature import Signature
-from jaxkernels._src.factory import custom_call
 from jaxkernels._src.factory.kernel import Kernel
 
 Sizes = Callable[[Mapping[str, Any]], Mapping[str, Dim]]
@@ -134,8 +133,10 @@ class UserKernel(Kernel):
             return super().why_stock_in(ctx, platform, params)
         return self.why_stock(platform, ctx.avals_in, params)
 
-    def _emit(self, ctx: Any, problem: Problem, operands: Sequence[Any]) -> Sequence[Any]:
-        return custom_call.emit(ctx, self.target, self.signature, problem, operands, 0)
+    def _emit(
+        self, ctx: Any, platform: str, problem: Problem, operands: Sequence[Any]
+    ) -> Sequence[Any]:
+        raise NotImplementedError
 
     def _lower(self, platform: str, ctx: Any, *operands: Any, **params: Any) -> Sequence[Any]:
         problem = self.problem(ctx.avals_in, params)
@@ -144,7 +145,7 @@ class UserKernel(Kernel):
             return mlir.lower_fun(self._run_fallback)(ctx, *operands, **params)
         if reason:
             raise NotImplementedError(f"{self.name}: {reason}, and it has no fallback")
-        return self._emit(ctx, problem, operands)
+        return self._emit(ctx, platform, problem, operands)
 
     def _run_fallback(self, *operands: Array, **params: Any) -> list[Array]:
         fallback = self._member_fallback

@@ -32,7 +32,6 @@ class Kernel:
       fallback: the same function in stock JAX, for operands of one batch shape.
       sizes: gives the core dimensions that no operand fixes, from the others and the parameters.
       rewrite: is offered each call, and may return its results computed another way.
-      cuda_workspace: the bytes of workspace that the CUDA target needs for a Problem.
       signature: replaces the registry's, and then `dtypes` does too. No dtypes means any.
       name: the primitive's, if not the target's.
     """
@@ -46,7 +45,6 @@ class Kernel:
         fallback: Callable[..., Sequence[Array]],
         sizes: Callable[..., Mapping[str, Dim]] | None = None,
         rewrite: Callable[..., Sequence[Array] | None] | None = None,
-        cuda_workspace: Callable[[Problem], int] | None = None,
         signature: Signature | None = None,
         dtypes: tuple[str, ...] = (),
         name: str | None = None,
@@ -62,7 +60,6 @@ class Kernel:
         self._fallback = fallback
         self._sizes = sizes
         self._rewrite = rewrite
-        self._cuda_workspace = cuda_workspace
 
         self.primitive = primitive = Primitive(self.name)
         primitive.multiple_results = True
@@ -170,9 +167,7 @@ class Kernel:
         if self.why_stock_in(ctx, platform, params):
             return mlir.lower_fun(self._run_fallback)(ctx, *operands, **params)
         problem = self.problem(ctx.avals_in, params)
-        workspace = (
-            self._cuda_workspace(problem) if platform == "cuda" and self._cuda_workspace else 0
-        )
+        workspace = routing.cuda_workspace(self.target, problem) if platform == "cuda" else 0
         return custom_call.emit(ctx, self.target, self.signature, problem, operands, workspace)
 
     def _run_fallback(self, *operands: Array, **params: Any) -> list[Array]:

@@ -12,7 +12,6 @@ from jaxkernels._src.factory.derivatives import minus
 from jaxkernels._src.factory.kernel import Kernel
 from jaxkernels._src.primitives.product import matmul
 from jaxkernels._src.primitives.triangular import trsm
-from jaxkernels._src.routing import workspace
 
 
 def _stock_factor(hermitian: Array) -> tuple[Array, Array]:
@@ -53,7 +52,7 @@ def _solve_twice(factor: Array, b: Array, *, lower: bool) -> list[Array]:
     return [trsm(factor, y, lower=lower, transpose=lower, conjugate=lower)]
 
 
-POTRF = Kernel("jaxkernels_potrf", fallback=_stock_potrf, cuda_workspace=workspace.one_matrix)
+POTRF = Kernel("jaxkernels_potrf", fallback=_stock_potrf)
 POTRS = Kernel("jaxkernels_potrs", fallback=_solve_twice)
 
 

@@ -15,7 +15,6 @@ from jaxkernels._src.primitives.lu import GETRF, getrs
 from jaxkernels._src.primitives.product import matmul
 from jaxkernels._src.primitives.solve import INV
 from jaxkernels._src.primitives.triangular import trsm
-from jaxkernels._src.routing import workspace
 
 
 def _parity(pivots: Array, dtype: Any) -> Array:
@@ -47,8 +46,8 @@ def _stock_det(a: Array) -> list[Array]:
     return [sign * size.astype(a.dtype)]
 
 
-DET = Kernel("jaxkernels_det", fallback=_stock_det, cuda_workspace=workspace.one_matrix)
-SLOGDET = Kernel("jaxkernels_slogdet", fallback=_stock_slogdet, cuda_workspace=workspace.one_matrix)
+DET = Kernel("jaxkernels_det", fallback=_stock_det)
+SLOGDET = Kernel("jaxkernels_slogdet", fallback=_stock_slogdet)
 
 
 def _trace_of_product(a: Array, b: Array) -> Array:

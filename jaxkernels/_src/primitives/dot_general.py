@@ -13,7 +13,7 @@ from jax.sharding import PartitionSpec
 from jaxkernels._src.core.problem import Dim, Problem, is_static
 from jaxkernels._src.factory import stock
 from jaxkernels._src.primitives.product import MATMUL, flags_of
-from jaxkernels._src.routing.products import why_dot_general_stays
+from jaxkernels._src.routing.cuda import why_dot_general_stays
 
 
 def _reshape(x: Array, shape: tuple[Dim, ...], batch_rank: int) -> Array:
@@ -127,7 +127,7 @@ def _replace_dot_general(
     def objection(platform: str, problem: Problem, devices: int) -> str | None:
         if devices > max(map(_explicit_devices, (lhs, rhs))):
             return "on an Auto mesh, XLA may shard it along any axis"
-        return why_dot_general_stays(platform, problem)
+        return why_dot_general_stays(problem) if platform == "cuda" else None
 
     def finish(x: Array) -> list[Array]:
         x = _reshape(x, a.extents(a.batch + a.free) + b.extents(b.free), len(a.batch))

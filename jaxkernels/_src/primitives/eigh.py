@@ -20,7 +20,6 @@ from jaxkernels._src.primitives.tangents.nonsmooth import (
     gaps,
     infinite_unless,
 )
-from jaxkernels._src.routing import workspace
 
 
 def stock_syevd(
@@ -38,7 +37,6 @@ SYEVD = Kernel(
     "jaxkernels_syevd",
     fallback=stock_syevd,
     sizes=lambda sizes, vectors, **_: {"p": sizes["n"] if vectors else 0},
-    cuda_workspace=workspace.syevd,
 )
 
 

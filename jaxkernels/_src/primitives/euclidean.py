@@ -14,10 +14,10 @@ from jax import Array, lax
 from jax.interpreters import ad, batching, mlir
 from jax.sharding import PartitionSpec
 
-from jaxkernels._src import routing
 from jaxkernels._src.core import jax_compat
 from jaxkernels._src.core.problem import is_static
 from jaxkernels._src.core.scaling import magnitude, over_huge, power_of_two_below, times
+from jaxkernels._src.routing import host
 
 Axes = tuple[int, ...]
 
@@ -81,9 +81,9 @@ def _lower_on_cpu(ctx: Any, x: Any, *, axes: Axes) -> Sequence[Any]:
     # Between devices, slicing an axis or asking the whole batch would cost a collective.
     alone = jax_compat.partition_count(ctx) == 1 and not jax_compat.is_exporting(ctx)
     if alone and is_static(*aval.shape) and aval.size:
-        if math.prod(aval.shape[axis] for axis in axes) <= routing.MOST_UNROLLED_TERMS:
+        if math.prod(aval.shape[axis] for axis in axes) <= host.MOST_UNROLLED_TERMS:
             method = _term_by_term
-        elif aval.size >= routing.FEWEST_ENTRIES_TO_BRANCH:
+        elif aval.size >= host.FEWEST_ENTRIES_TO_BRANCH:
             method = _unscaled_where_safe
     return mlir.lower_fun(method, multiple_results=False)(ctx, x, axes=axes)
 

@@ -9,12 +9,10 @@ from jax import Array, lax
 
 from jaxkernels._src.core import matrices
 from jaxkernels._src.core.matrices import diagonal_offsets, keep
-from jaxkernels._src.core.problem import Problem
 from jaxkernels._src.core.scaling import magnitude, over, times
 from jaxkernels._src.factory import derivatives
 from jaxkernels._src.factory.kernel import Kernel
 from jaxkernels._src.primitives.product import matmul
-from jaxkernels._src.routing import workspace
 
 # Without a kernel, every member pays for this many squarings: a loop that ended early would have
 # to ask the whole batch, on every device. A member that needs more is filled with NaN.
@@ -67,17 +65,8 @@ def _stock_expm_frechet(a: Array, e: Array) -> list[Array]:
     return [matrices.nan_unless(matrices.all_finite(e), x)]
 
 
-def _workspace(problem: Problem, count: int) -> int:
-    n = problem.sizes["n"]
-    return workspace.slots(problem, count * n * (n + 2) + 2 * n)
-
-
-EXPM = Kernel("jaxkernels_expm", fallback=_stock_expm, cuda_workspace=lambda p: _workspace(p, 6))
-EXPM_FRECHET = Kernel(
-    "jaxkernels_expm_frechet",
-    fallback=_stock_expm_frechet,
-    cuda_workspace=lambda p: _workspace(p, 12),
-)
+EXPM = Kernel("jaxkernels_expm", fallback=_stock_expm)
+EXPM_FRECHET = Kernel("jaxkernels_expm_frechet", fallback=_stock_expm_frechet)
 
 
 def block_triangular(diagonal: Array, corner: Array) -> Array:

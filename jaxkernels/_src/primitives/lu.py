@@ -15,7 +15,6 @@ from jaxkernels._src.factory.kernel import Kernel
 from jaxkernels._src.primitives.product import matmul
 from jaxkernels._src.primitives.rows import take_rows
 from jaxkernels._src.primitives.triangular import trsm
-from jaxkernels._src.routing import workspace
 
 
 def _guarded_stock_lu(a: Array) -> tuple[Array, Array]:
@@ -61,7 +60,6 @@ GETRF = Kernel(
     "jaxkernels_getrf",
     fallback=_stock_getrf,
     sizes=lambda sizes: {"k": jax.core.min_dim(sizes["m"], sizes["n"])},
-    cuda_workspace=workspace.one_matrix,
 )
 PIVOTS_TO_PERMUTATION = Kernel(
     "jaxkernels_lu_pivots_to_permutation",

@@ -17,7 +17,6 @@ from jaxkernels._src.primitives.product import matmul
 from jaxkernels._src.primitives.reflectors import ORGQR
 from jaxkernels._src.primitives.tangents.nonsmooth import infinite_unless
 from jaxkernels._src.primitives.triangular import trsm
-from jaxkernels._src.routing import workspace
 
 Form = Literal["complete", "reduced", "r"]
 
@@ -46,9 +45,8 @@ GEQRF = Kernel(
     "jaxkernels_geqrf",
     fallback=checked_geqrf,
     sizes=lambda sizes: {"k": jax.core.min_dim(sizes["m"], sizes["n"])},
-    cuda_workspace=workspace.geqrf,
 )
-QR = Kernel("jaxkernels_qr", fallback=_factor_then_form, sizes=_sizes, cuda_workspace=workspace.qr)
+QR = Kernel("jaxkernels_qr", fallback=_factor_then_form, sizes=_sizes)
 
 
 def _without_zero_pivots(triangular: Array, pivots: Array, rows: Dim) -> tuple[Array, Array]:

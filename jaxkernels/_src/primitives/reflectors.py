@@ -13,7 +13,6 @@ from jaxkernels._src.factory.derivatives import Tangent
 from jaxkernels._src.factory.kernel import Kernel
 from jaxkernels._src.primitives.product import matmul
 from jaxkernels._src.primitives.triangular import trsm
-from jaxkernels._src.routing import workspace
 
 
 def _stock_orgqr(qr: Array, tau: Array) -> list[Array]:
@@ -28,8 +27,8 @@ def _stock_ormqr(qr: Array, tau: Array, b: Array, *, left: bool, adjoint: bool) 
     return [lax.linalg.ormqr(qr, tau, b, left=left, transpose=adjoint)]
 
 
-ORGQR = Kernel("jaxkernels_orgqr", fallback=_stock_orgqr, cuda_workspace=workspace.orgqr)
-ORMQR = Kernel("jaxkernels_ormqr", fallback=_stock_ormqr, cuda_workspace=workspace.ormqr)
+ORGQR = Kernel("jaxkernels_orgqr", fallback=_stock_orgqr)
+ORMQR = Kernel("jaxkernels_ormqr", fallback=_stock_ormqr)
 
 
 def _low_rank_form(qr: Array, tau: Array) -> tuple[Array, Array]:

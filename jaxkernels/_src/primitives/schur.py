@@ -12,7 +12,6 @@ from jaxkernels._src.core.problem import Dim
 from jaxkernels._src.factory import derivatives, stock
 from jaxkernels._src.factory.kernel import Kernel
 from jaxkernels._src.primitives.tangents.eig_tangents import Eigensystem
-from jaxkernels._src.routing import workspace
 
 # Scaling all the way to 1 would flush the small entries that balancing needs.
 _MODERATE = 2.0**32
@@ -77,17 +76,13 @@ GEHRD = Kernel(
     "jaxkernels_gehrd",
     fallback=_stock_gehrd,
     sizes=lambda sizes: {"k": jax.core.max_dim(sizes["n"] - 1, 0)},
-    cuda_workspace=workspace.gehrd,
 )
 GEES = Kernel(
     "jaxkernels_gees",
     fallback=_stock_gees,
     sizes=lambda sizes, vectors: {"p": sizes["n"] if vectors else 0},
-    cuda_workspace=workspace.gees,
 )
-GEEV = Kernel(
-    "jaxkernels_geev", fallback=stock_geev, sizes=_geev_sizes, cuda_workspace=workspace.geev
-)
+GEEV = Kernel("jaxkernels_geev", fallback=stock_geev, sizes=_geev_sizes)
 
 
 def geev(

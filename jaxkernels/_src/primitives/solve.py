@@ -11,7 +11,7 @@ from jaxkernels._src.factory.derivatives import minus
 from jaxkernels._src.factory.kernel import Kernel
 from jaxkernels._src.primitives.lu import GETRF, getrs
 from jaxkernels._src.primitives.product import matmul
-from jaxkernels._src.routing import MOST_FUSED_COLUMNS, workspace
+from jaxkernels._src.routing import MOST_FUSED_COLUMNS
 
 
 def _solve_factored(lu: Array, pivots: Array, status: Array, b: Array) -> list[Array]:
@@ -34,17 +34,8 @@ def _unfuse(a: Array, b: Array) -> list[Array] | None:
     return _factor_then_solve(a, b) if shared or wide else None
 
 
-GESV = Kernel(
-    "jaxkernels_gesv",
-    fallback=_factor_then_solve,
-    rewrite=_unfuse,
-    cuda_workspace=workspace.one_matrix,
-)
-INV = Kernel(
-    "jaxkernels_inv",
-    fallback=lambda a: _factor_then_solve(a, matrices.identity_like(a)),
-    cuda_workspace=workspace.one_matrix,
-)
+GESV = Kernel("jaxkernels_gesv", fallback=_factor_then_solve, rewrite=_unfuse)
+INV = Kernel("jaxkernels_inv", fallback=lambda a: _factor_then_solve(a, matrices.identity_like(a)))
 
 
 @derivatives.jvp(GESV)

@@ -24,7 +24,6 @@ from jaxkernels._src.primitives.tangents.nonsmooth import (
     gaps,
     infinite_unless,
 )
-from jaxkernels._src.routing import workspace
 
 Form = Literal["full", "thin", "values"]
 
@@ -58,9 +57,7 @@ def stock_gesdd(a: Array, *, form: Form, algorithm: Any = None) -> list[Array]:
     return guarded(decompose, a)
 
 
-GESDD = Kernel(
-    "jaxkernels_gesdd", fallback=stock_gesdd, sizes=_sizes, cuda_workspace=workspace.gesdd
-)
+GESDD = Kernel("jaxkernels_gesdd", fallback=stock_gesdd, sizes=_sizes)
 
 
 Pair = tuple[Array, Array]

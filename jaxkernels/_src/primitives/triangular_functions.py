@@ -19,11 +19,9 @@ from jaxkernels._src.core.matrices import (
     nan_unless,
     triu,
 )
-from jaxkernels._src.core.problem import Problem
 from jaxkernels._src.core.scaling import magnitude, over, times
 from jaxkernels._src.factory.kernel import Kernel
 from jaxkernels._src.primitives.product import matmul
-from jaxkernels._src.routing import workspace
 
 # Without a kernel, every member pays for this many roots. One that needs more is filled with NaN.
 _STOCK_ROOTS = 32
@@ -100,22 +98,6 @@ def _stock_trsyl(a: Array, b: Array, c: Array) -> list[Array]:
     return [nan_unless(all_finite(a) & all_finite(b) & all_finite(x), x)]
 
 
-def _workspace(problem: Problem, *shapes: str) -> int:
-    """For a matrix of each shape, which is given by the signature's letters."""
-    sizes = problem.sizes
-    return workspace.slots(problem, sum(sizes[s[0]] * (sizes[s[1]] + 2) for s in shapes))
-
-
-TRSQRT = Kernel(
-    "jaxkernels_trsqrt", fallback=_stock_trsqrt, cuda_workspace=lambda p: _workspace(p, "nn")
-)
-TRLOG = Kernel(
-    "jaxkernels_trlog",
-    fallback=_stock_trlog,
-    cuda_workspace=lambda p: _workspace(p, "nn", "nn", "nn"),
-)
-TRSYL = Kernel(
-    "jaxkernels_trsyl",
-    fallback=_stock_trsyl,
-    cuda_workspace=lambda p: _workspace(p, "mm", "nn", "mn"),
-)
+TRSQRT = Kernel("jaxkernels_trsqrt", fallback=_stock_trsqrt)
+TRLOG = Kernel("jaxkernels_trlog", fallback=_stock_trlog)
+TRSYL = Kernel("jaxkernels_trsyl", fallback=_stock_trsyl)

@@ -1,6 +1,6 @@
-"""Which calls our targets serve, and which lower to stock JAX. This folder has every threshold.
+"""Which calls our targets serve, and which lower to stock JAX.
 
-Host targets take any size. The choices inside them are in csrc/host/*tuning.h.
+host.py and cuda.py hold each platform's thresholds. The libraries state their own limits.
 """
 
 from collections.abc import Callable
@@ -9,9 +9,8 @@ from typing import Any
 import jax
 
 from jaxkernels._src.core import jax_compat, registry
-from jaxkernels._src.core.problem import Problem, is_static
-from jaxkernels._src.routing import crossovers, products
-from jaxkernels._src.routing.limits import CUDA_LIMITS, Limit
+from jaxkernels._src.core.problem import Problem
+from jaxkernels._src.routing import cuda, host
 
 # True inside `jaxkernels.export.export`.
 EXPORTING_TARGETS = jax.make_user_context(False)
@@ -20,30 +19,9 @@ EXPORTING_TARGETS = jax.make_user_context(False)
 # A solve with more right-hand sides than this, and than rows, is split into two calls.
 MOST_FUSED_COLUMNS = 32
 
-# On a CPU, a Euclidean norm of this few entries is written out term by term. A longer one first
-# tries without scaling, if the array is large enough to pay for the branch. Measured on a Zen 3.
-MOST_UNROLLED_TERMS = 16
-FEWEST_ENTRIES_TO_BRANCH = 4096
 
-
-# Calls within CUDA_LIMITS that stock serves faster.
-CUDA_SLOWER: dict[str, Callable[[Problem], str | None]] = {
-    "jaxkernels_geqrf": crossovers.lone_large_qr,
-    "jaxkernels_orgqr": crossovers.lone_large_qr,
-    "jaxkernels_qr": crossovers.lone_large_qr,
-    "jaxkernels_syevd": crossovers.few_large_eighs,
-    "jaxkernels_gesdd": crossovers.few_large_svds,
-    "jaxkernels_geev": crossovers.few_large_eigs,
-    "jaxkernels_matmul": products.why_not_on_cuda,
-}
-
-# Likewise for Host targets.
-HOST_SLOWER: dict[str, Callable[[Problem], str | None]] = {
-    "jaxkernels_matmul": products.why_not_on_host,
-    "jaxkernels_fft": crossovers.long_transforms,
-    "jaxkernels_rfft": crossovers.long_transforms,
-    "jaxkernels_irfft": crossovers.long_transforms,
-}
+# The calls that stock serves faster, by target.
+HOST_SLOWER, CUDA_SLOWER = host.SLOWER, cuda.SLOWER
 
 # Outside Python there are no stock kernels to fall back on, except for these, which XLA has itself.
 BUILT_INTO_XLA = {"jaxkernels_matmul"}
@@ -60,14 +38,20 @@ def why_stock(target: str, platform: str, problem: Problem) -> str | None:
         return f"no {platform} kernel"
     if platform != "cuda":
         return _why_slower(HOST_SLOWER, target, problem)
-    limit = CUDA_LIMITS.get(target)
-    # Under a Limit, the number of right-hand sides may be symbolic.
-    letters = limit.dims if isinstance(limit, Limit) else problem.sizes
-    if not is_static(*(problem.sizes[letter] for letter in letters)):
-        return "the CUDA kernel needs a static matrix size"
-    if limit and (reason := limit.exceeded_by(problem)):
-        return reason
-    return _why_slower(CUDA_SLOWER, target, problem)
+    return (
+        why_not_on_these_gpus()
+        or cuda.needs(target, problem, portable=EXPORTING_TARGETS.value).obstacle
+        or _why_slower(CUDA_SLOWER, target, problem)
+    )
+
+
+def why_not_on_these_gpus() -> str | None:
+    return None if EXPORTING_TARGETS.value else cuda.why_unsupported()
+
+
+def cuda_workspace(target: str, problem: Problem) -> int:
+    """The bytes that the call's extra result must have."""
+    return cuda.needs(target, problem, portable=EXPORTING_TARGETS.value).workspace_bytes
 
 
 def _why_slower(

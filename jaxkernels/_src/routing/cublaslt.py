@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from jaxkernels._src import routing
 from jaxkernels._src.core import registry
 from jaxkernels._src.core.problem import Dim, Problem, is_one, is_static
 
@@ -42,6 +43,8 @@ def why_stock(target: str, problem: Problem, avals: Sequence[Any]) -> str | None
     library = registry.LIBRARIES["cuda"]
     if not library.targets:
         return f"the cuda kernels are {library.state}"
+    if reason := routing.why_not_on_these_gpus():
+        return reason
     if target not in library.targets:
         return "the cuda kernels were built without cuBLASLt"
     sides = [problem.sizes[letter] for letter in "mkn"]

@@ -89,7 +89,9 @@ class TritonKernel(UserKernel):
             return f"the cuda kernels are {library.state}"
         return None
 
-    def _emit(self, ctx: Any, problem: Problem, operands: Sequence[Any]) -> Sequence[Any]:
+    def _emit(
+        self, ctx: Any, platform: str, problem: Problem, operands: Sequence[Any]
+    ) -> Sequence[Any]:
         capability = self._capability or _local_capability()
         if capability is None:
             raise ValueError(

@@ -4,11 +4,11 @@
 // order in which they first appear, and the attributes; then row-major arrays of real numbers.
 #pragma once
 
-#include "algorithms/cholesky.h"
-#include "algorithms/determinant.h"
-#include "algorithms/jacobi.h"
-#include "algorithms/lu.h"
-#include "algorithms/scaling.h"
+#include "algorithms/ops/eigh.h"
+#include "algorithms/ops/svd.h"
+#include "algorithms/steps/cholesky.h"
+#include "algorithms/steps/determinant.h"
+#include "algorithms/steps/lu.h"
 #include "cuda/fused/device/group.h"
 
 namespace jaxkernels::fused {
@@ -67,8 +67,8 @@ template <class T, int kN, bool kLower, bool kSymmetrize>
 JK_INLINE void Potrf(auto a, auto factor, auto status) {
   Held<T, kN, kN> held;
   held.Load(a);
-  status[0] =
-      static_cast<int>(Cholesky(held.View().TransposedIf(!kLower), Fixed<kN>{}, kSymmetrize));
+  status[0] = static_cast<int>(
+      Cholesky(SerialTeam{}, held.View().TransposedIf(!kLower), Fixed<kN>{}, kSymmetrize));
   held.Store(factor);
 }
 
@@ -80,7 +80,7 @@ struct LuFactors : Held<T, kN, kN> {
   JK_INLINE explicit LuFactors(Array a) {
     constexpr Fixed<kN> n;
     this->Load(a);
-    probe = ProbeFinite(this->View(), n, n);
+    probe = ProbeFinite(SerialTeam{}, this->View(), n, n);
     first_zero = Lu(this->View(), n, n, pivots);
   }
 
@@ -101,7 +101,7 @@ template <class T, int kN, int kK>
 JK_INLINE void Gesv(auto a, auto b, auto x, auto status) {
   LuFactors<T, kN> lu(a);
   MapVectors<T, kN, kK, false>(b, x, [&](auto& column) JK_LAMBDA {
-    lu.probe += ProbeFinite(column.View(), Fixed<kN>{}, Fixed<1>{});
+    lu.probe += ProbeFinite(SerialTeam{}, column.View(), Fixed<kN>{}, Fixed<1>{});
     SolveWithLu(lu.View(), lu.pivots, column.View(), Fixed<kN>{}, Fixed<1>{});
   });
   status[0] = lu.Status();
@@ -180,7 +180,7 @@ struct QrFactors : Held<T, kM, kN> {
   template <class Array>
   JK_INLINE explicit QrFactors(Array a) {
     this->Load(a);
-    FactorQr(this->View(), Fixed<kM>{}, Fixed<kN>{}, tau.entries);
+    FactorQr(SerialTeam{}, this->View(), Fixed<kM>{}, Fixed<kN>{}, tau.entries);
   }
 };
 
@@ -197,7 +197,8 @@ JK_INLINE void Orgqr(auto qr, auto tau, auto q) {
   Held<T, 1, kK> weights;
   reflectors.Load(qr);
   weights.Load(tau);
-  FormQ(reflectors.View(), weights.entries, Fixed<kM>{}, Fixed<kK>{}, result.View(), Fixed<kN>{});
+  FormQ(SerialTeam{}, reflectors.View(), weights.entries, Fixed<kM>{}, Fixed<kK>{}, result.View(),
+        Fixed<kN>{});
   result.Store(q);
 }
 
@@ -206,8 +207,8 @@ JK_INLINE void Qr(auto a, auto q, auto r) {
   QrFactors<T, kM, kN> factors(a);
   if constexpr (kP > 0) {
     Held<T, kM, kP> basis;
-    FormQ(factors.View(), factors.tau.entries, Fixed<kM>{}, Fixed<factors.kCount>{}, basis.View(),
-          Fixed<kP>{});
+    FormQ(SerialTeam{}, factors.View(), factors.tau.entries, Fixed<kM>{}, Fixed<factors.kCount>{},
+          basis.View(), Fixed<kP>{});
     basis.Store(q);
   }
   Held<T, kS, kN> upper;
@@ -236,27 +237,16 @@ JK_INLINE void Ormqr(auto qr, auto tau, auto b, auto x) {
   });
 }
 
-template <class T, int kRows, int kColumns>
-JK_INLINE void StoreUnlessFailed(Held<T, kRows, kColumns>& result, RealOf<T> status, auto array) {
-  FillFailed(result.View(), Fixed<kRows>{}, Fixed<kColumns>{}, status);
-  result.Store(array);
-}
-
 template <class T, int kN, int kP, bool kLower, bool kSymmetrize>
 JK_INLINE void Syevd(auto a, auto w, auto v, auto status) {
   constexpr Fixed<kN> n;
   Held<T, kN, kN> held, vectors;
   Held<RealOf<T>, 1, kN> values;
   held.Load(a);
-  if (!kLower) held.Conjugate();
-  const Matrix<T> lower = held.View().TransposedIf(!kLower);
-  For(0, n, [&](int j) JK_LAMBDA { lower(j, j) = FromParts<T>(Re(lower(j, j))); });
-  PrepareHermitian(lower, n, kSymmetrize);
-  const auto scaling = ScaleToWorkingRange</*kLowerOnly=*/true>(lower, n, n);
-  const auto outcome = scaling.Status(JacobiEigh(lower, n, values.entries, kP > 0, vectors.View()));
-  For(0, n, [&](int j) JK_LAMBDA { values.entries[j] *= scaling.unit; });
-  StoreUnlessFailed(values, outcome, w);
-  if constexpr (kP > 0) StoreUnlessFailed(vectors, outcome, v);
+  const auto outcome =
+      UnrolledEigh(held.View(), n, {kLower, kSymmetrize}, values.entries, kP > 0, vectors.View());
+  values.Store(w);
+  if constexpr (kP > 0) vectors.Store(v);
   status[0] = static_cast<int>(outcome);
 }
 
@@ -267,15 +257,12 @@ JK_INLINE void Gesdd(auto a, auto s, auto u, auto vh, auto status) {
   Held<T, kN, kN> held, left, right;
   Held<RealOf<T>, 1, kN> values;
   held.Load(a);
-  const auto scaling = ScaleToWorkingRange</*kLowerOnly=*/false>(held.View(), n, n);
-  const auto outcome = scaling.Status(
-      JacobiSvd(held.View(), n, values.entries, kP > 0, left.View(), right.View().Transposed()));
-  For(0, n, [&](int j) JK_LAMBDA { values.entries[j] *= scaling.unit; });
-  StoreUnlessFailed(values, outcome, s);
+  const auto outcome =
+      UnrolledSvd(held.View(), n, values.entries, kP > 0, left.View(), right.View());
+  values.Store(s);
   if constexpr (kP > 0) {
-    right.Conjugate();
-    StoreUnlessFailed(left, outcome, u);
-    StoreUnlessFailed(right, outcome, vh);
+    left.Store(u);
+    right.Store(vh);
   }
   status[0] = static_cast<int>(outcome);
 }

@@ -1,0 +1,158 @@
+// The five LU targets.
+#include "algorithms/steps/determinant.h"
+#include "algorithms/steps/lu.h"
+#include "cuda/tuned/careful_lu.h"
+#include "cuda/tuned/tile_substitution.h"
+#include "cuda/tuned/tuned.h"
+#include "registry/dispatch.h"
+
+namespace jaxkernels::tuned {
+namespace {
+
+template <class S>
+__device__ __forceinline__ void StoreDeterminant(const LuProblem& problem, int64_t member,
+                                                 const Determinant<S>& determinant) {
+  const bool log = problem.goal == LuGoal::kSlogdet;
+  static_cast<S*>(problem.out)[member] = log ? determinant.Sign() : determinant.Value();
+  if (log) static_cast<RealOf<S>*>(problem.logabsdet)[member] = determinant.LogAbs();
+}
+
+template <class S, int kOrder>
+__device__ __forceinline__ void RunLuThread(const LuProblem& problem, int64_t member, S* staged) {
+  constexpr Fixed<kOrder> n;
+  constexpr Fixed<kOrder * kOrder> area;
+  S entries[kOrder * kOrder], x[kOrder];
+  RealOf<S> pivots[kOrder], order[kOrder];
+  const Matrix<S> a{entries, n}, column{x, 1};
+  For(0, area, [&](int i) { entries[i] = staged[i]; });
+  RealOf<S> probe = ProbeFinite(SerialTeam{}, a, n, n);
+  const RealOf<S> status = jaxkernels::Lu(a, n, n, pivots);
+
+  if (problem.goal == LuGoal::kFactors) {
+    For(0, area, [&](int i) { staged[i] = entries[i]; });
+    For(0, n, [&](int i) { problem.pivots[member * n + i] = static_cast<int32_t>(pivots[i]); });
+  } else if (problem.goal == LuGoal::kSolve) {
+    for (int64_t j = 0, k = problem.k; j < k; ++j) {
+      const int64_t start = member * n * k + j;
+      For(0, n, [&](int i) { x[i] = static_cast<const S*>(problem.b)[start + i * k]; });
+      probe += ProbeFinite(SerialTeam{}, column, n, Fixed<1>{});
+      SolveWithLu(a, pivots, column, n, Fixed<1>{});
+      For(0, n, [&](int i) { static_cast<S*>(problem.out)[start + i * k] = x[i]; });
+    }
+  } else if (problem.goal == LuGoal::kInverse) {
+    RowOrder(pivots, n, order);
+#pragma unroll(kOrder <= 4 ? 4 : 1)
+    for (int j = 0; j < kOrder; ++j) {
+      InvertWithLu(a, order, column, n, j, Fixed<1>{});
+      For(0, n, [&](int i) { staged[i * n + j] = x[i]; });
+    }
+  } else {
+    return StoreDeterminant(problem, member, DeterminantOfLu(a, pivots, n));
+  }
+  problem.status[member] = static_cast<int32_t>(WithInputStatus(status, probe));
+}
+
+template <class S, int kOrder>
+__global__ void LuByThread(LuProblem problem) {
+  __shared__ ThreadStage<S, kOrder * kOrder> stage;
+  const Round round = FixedTeam<1>{}.OnlyRound(problem.batch);
+  stage.Load(problem.a, round);
+  if (round.active) RunLuThread<S, kOrder>(problem, round.item, stage.Mine());
+  if (problem.goal == LuGoal::kFactors || problem.goal == LuGoal::kInverse) {
+    stage.Store(problem.out, round);
+  }
+}
+
+template <class S, class Tile>
+__device__ __forceinline__ Determinant<S> TeamDeterminant(const LuExchange<S, Tile>& exchange,
+                                                          int n) {
+  Determinant<S> part;
+  for (int i = Tile::Lane(); i < n; i += Tile::kLanes) {
+    part.Include(exchange.diagonal[i], exchange.pivots[i] != i);
+  }
+  return ReduceLanes(Fixed<Tile::kLanes>{}, part, [](Determinant<S> a, const Determinant<S>& b) {
+    a.Include(b);
+    return a;
+  });
+}
+
+// Solves for the member's right-hand sides, or for the identity.
+template <class S, class Tile>
+__device__ __forceinline__ RealOf<S> TeamSolve(const LuProblem& problem, const Round& round,
+                                               Matrix<S> lu, LuExchange<S, Tile>& exchange) {
+  const int n = problem.n, k = problem.k;
+  for (int i = typename Tile::Team{}.Rank(); i < n; i += Tile::Team::kThreads) {
+    exchange.diagonal[i] = Reciprocal(exchange.diagonal[i]);
+  }
+  typename Tile::Team{}.Sync();
+  const Factors<S> factors{lu, exchange.diagonal, exchange.order, n};
+  const auto locate = [&](int column) {
+    const int64_t start = round.item * n * k + column;
+    return RightHandSide<S>{problem.b ? static_cast<const S*>(problem.b) + start : nullptr,
+                            round.active ? static_cast<S*>(problem.out) + start : nullptr, k,
+                            column};
+  };
+  constexpr Sweeps kSweeps = LuSweeps(false, false);
+  return IsNarrow<Tile>(k) ? SolvePanels<NarrowPanel<Tile>>(kSweeps, factors, k, locate)
+                           : SolvePanels<WidePanel<S, Tile>>(kSweeps, factors, k, locate);
+}
+
+template <class S, class Tile>
+__global__ void __launch_bounds__(Tile::Team::kBlockThreads, Tile::kBlocksAtOnce)
+    LuByTeam(LuProblem problem, TileSlots<S, Tile> slots) {
+  using Team = typename Tile::Team;
+  __shared__ LuExchange<S, Tile> exchanges[Team::kPerBlock];
+  LuExchange<S, Tile>& exchange = exchanges[Team{}.Index()];
+  const int steps = Min(problem.m, problem.n);
+  const Round round = slots.Members(problem.batch);
+  const bool reports = round.active && Team{}.Rank() == 0;
+  slots.Load(problem.a, round);
+
+  TileLu<S, Tile> tile;
+  RealOf<S> probe = tile.Load(slots.Mine(), problem.m, problem.n);
+  int status = tile.Factor(steps, exchange);
+  Team{}.Sync();
+  const bool determinant_alone = problem.goal == LuGoal::kDet || problem.goal == LuGoal::kSlogdet;
+  const bool doubts = round.active && HasDoubtfulPivot(tile, slots.Mine(), steps, exchange);
+  const bool again = Team{}.Any(doubts);
+  if (Team::kThreads <= 32) Team{}.Sync();  // A vote within a warp does not order its memory.
+  if (!determinant_alone && !again) tile.Store(slots.Mine(), exchange);
+  if (again) status = FactorCarefully(slots.Mine(), problem.m, problem.n, exchange);
+  if (Team::kThreads < 32) Team{}.Sync();
+  if (determinant_alone) {
+    if (Tile::Group() != 0) return;
+    const Determinant<S> determinant = TeamDeterminant(exchange, steps);
+    if (reports) StoreDeterminant(problem, round.item, determinant);
+    return;
+  }
+
+  if (problem.goal == LuGoal::kFactors) {
+    for (int i = Team{}.Rank(); i < steps && round.active; i += Team::kThreads) {
+      problem.pivots[round.item * steps + i] = exchange.pivots[i];
+    }
+    slots.Store(problem.out, round);
+  } else {
+    probe += TeamSolve(problem, round, slots.Mine(), exchange);
+  }
+  const bool non_finite = Team{}.Any(probe != 0);
+  if (reports) problem.status[round.item] = non_finite ? kStatusNonFinite : status;
+}
+
+template <class S>
+bool LaunchLu(const Call& call, const LuProblem& problem) {
+  const auto by_thread = [&]<int kOrder>(Fixed<kOrder>) {
+    Launch(LuByThread<S, kOrder>, call, FixedTeam<1>{}.GridFor(call.batch), problem);
+  };
+  if (problem.m == problem.n && WithThreadOrder<S>(problem.n, by_thread)) return true;
+  return WithTile<S>(std::max(problem.m, problem.n), [&]<class Tile>(Tile) {
+    return LaunchWithSlots(LuByTeam<S, Tile>, call, problem, problem.m, problem.n);
+  });
+}
+
+}  // namespace
+
+bool Lu(const Call& call, const LuProblem& problem) {
+  return WithElement(call.dtype, [&]<class S>() { return LaunchLu<S>(call, problem); });
+}
+
+}  // namespace jaxkernels::tuned

@@ -1,0 +1,135 @@
+// How a team holds a matrix in registers.
+#pragma once
+
+#include "cuda/runtime/workspace.h"
+#include "cuda/tuned/staging.h"
+
+namespace jaxkernels::tuned {
+
+// While its matrix fits in registers, a member gets one thread, which runs the same algorithms as
+// a Host lane. Returns false for other orders.
+template <class S, class Body>
+bool WithThreadOrder(int n, Body&& body) {
+  return WithOrder<tuning::LargestFactorizationAlone(sizeof(S), kIsComplex<S>)>(n, body);
+}
+
+// A matrix of order up to kOrder, dealt out cyclically to kLanes by kGroups threads. A column lies
+// within one group, and a team is either one group within a warp, or a block of whole warps.
+// Unless it kSpills, the team's slot is known to be in shared memory.
+template <class S, int kOrderValue, bool kSpillsValue>
+struct Tile {
+  static constexpr int kOrder = kOrderValue;
+  static constexpr bool kSpills = kSpillsValue;
+  static constexpr int kLanes = tuning::TileLanes(kOrder, sizeof(S));
+  static constexpr int kRows = CeilDiv(kOrder, kLanes);
+
+  // As few as leave a thread enough registers, and a block at most 512 threads.
+  static constexpr int kGroups = [] {
+    int groups = 1;
+    while (groups < 16 && kRows * kOrder * int{sizeof(S)} > groups * tuning::kMostTileBytesAThread)
+      groups *= 2;
+    return groups;
+  }();
+  static constexpr int kColumns = kOrder / kGroups;
+  static_assert(kGroups == 1 || kLanes == 32);
+
+  using Division = FixedDivision<kLanes * kGroups, tuning::TileBlockThreads(sizeof(S))>;
+  using Team = ThreadTeam<Division, Pace::kInStep>;
+  static constexpr int kStride = PaddedLength(kOrder);
+  static constexpr int kBlocksAtOnce =
+      tuning::TileThreadsAtOnce(kRows * kColumns * sizeof(S)) / Team::kBlockThreads;
+
+  static __device__ int Lane() { return threadIdx.x % kLanes; }
+  static __device__ int Group() { return kGroups == 1 ? 0 : threadIdx.x / kLanes; }
+  static __device__ int Row(int r) { return r * kLanes + Lane(); }
+  static __device__ int Column(int c) { return c * kGroups + Group(); }
+};
+
+// Returns body(tile) for the first tile that holds order n and for which that is true. Those that
+// not every GPU has the shared memory for are followed by one that spills.
+template <class S, class Body>
+bool WithTile(int n, Body&& body) {
+  const auto attempt = [&]<int... kOrder>(auto spills, Fixed<kOrder>...) {
+    return ((n <= kOrder && body(Tile<S, kOrder, spills.value != 0>{})) || ...);
+  };
+  constexpr Fixed<false> staged;
+  constexpr Fixed<true> spills;
+  if constexpr (sizeof(S) == 16) {
+    return attempt(staged, Fixed<8>{}, Fixed<16>{}, Fixed<32>{}, Fixed<64>{}) ||
+           attempt(spills, Fixed<96>{}, Fixed<128>{});
+  } else {
+    bool served;
+    if constexpr (kIsComplex<S>) {
+      served = attempt(staged, Fixed<8>{}, Fixed<16>{}, Fixed<32>{}, Fixed<64>{}, Fixed<96>{});
+    } else {
+      served = attempt(staged, Fixed<8>{}, Fixed<16>{}, Fixed<24>{}, Fixed<32>{}, Fixed<48>{},
+                       Fixed<64>{}, Fixed<96>{});
+    }
+    if constexpr (sizeof(S) == 4) served = served || attempt(staged, Fixed<128>{});
+    return served || attempt(spills, Fixed<128>{});
+  }
+}
+
+// Where teams keep their matrices when those are not in registers: in shared memory, or if they
+// do not fit, in XLA's workspace. Rows are a constant distance apart, so addresses cost nothing.
+template <class S, class Tile>
+struct TileSlots {
+  using Team = typename Tile::Team;
+  int rows;
+  SmallDivisor columns;
+  S* workspace;     // Null for shared memory.
+  int64_t skipped;  // Members that earlier launches have served.
+
+  __device__ Round Members(int64_t batch) const {
+    return Team{}.RoundFrom(skipped + int64_t{blockIdx.x} * Team::kPerBlock, batch);
+  }
+  __device__ bool InShared() const { return !Tile::kSpills || !workspace; }
+  __device__ S* First() const {
+    return InShared() ? DynamicShared<S>() : workspace + blockIdx.x * rows * Tile::kStride;
+  }
+  __device__ Matrix<S> Mine() const {
+    return {First() + Team{}.Index() * rows * Tile::kStride, Tile::kStride};
+  }
+
+  __device__ __forceinline__ void Load(const void* buffer, const Round& round, bool below = true,
+                                       bool above = true) const {
+    const S* from = static_cast<const S*>(buffer) + round.first * rows * columns.value;
+    const RowLayout layout{columns, Tile::kStride};
+    if (InShared()) {
+      return StageIn(DynamicShared<S>(), from, round.count * rows, layout, WholeBlock<Team>(),
+                     below, above);
+    }
+    for (int i = threadIdx.x; i < rows * columns.value; i += Team::kThreads)
+      First()[layout.Place(i)] = from[i];
+    __syncthreads();
+  }
+  __device__ __forceinline__ void Store(void* buffer, const Round& round) const {
+    StageOut(static_cast<S*>(buffer) + round.first * rows * columns.value, First(),
+             round.count * rows, {columns, Tile::kStride}, WholeBlock<Team>());
+  }
+};
+
+// Launches kernel(problem, slots) over the batch: at once, or as many members at a time as the
+// workspace holds. Returns false if there is no room.
+template <class S, class Tile, class Problem>
+bool LaunchWithSlots(void (*kernel)(Problem, TileSlots<S, Tile>), const Call& call,
+                     const Problem& problem, int rows, int columns) {
+  // Threads whose rows are padding read the last row, so there must be one.
+  const size_t bytes = std::max(rows, 1) * Tile::kStride * sizeof(S);
+  TileSlots<S, Tile> slots{rows, columns, nullptr, 0};
+  const typename Tile::Team team{};
+  if (bytes * team.PerBlock() <= DeviceFor(call).dynamic_shared_bytes) {
+    Launch(kernel, call, team.GridFor(call.batch, bytes), problem, slots);
+    return true;
+  }
+  slots.workspace = static_cast<S*>(call.workspace);
+  while (slots.skipped < call.batch) {
+    Grid grid = team.GridFor(call.batch - slots.skipped);
+    if (!Tile::kSpills || !FitToWorkspace(grid, call, bytes)) return false;
+    Launch(kernel, call, grid, problem, slots);
+    slots.skipped += grid.blocks;
+  }
+  return true;
+}
+
+}  // namespace jaxkernels::tuned

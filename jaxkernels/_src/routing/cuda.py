@@ -1,0 +1,108 @@
+"""Where stock JAX is faster on a GPU, measured on an H100. csrc/cuda/tuning.h has the rest.
+
+One block serves a matrix, whereas stock spreads a lone one over the GPU. The bounds for that lie
+between timings at orders 64, 96 and 128 and batches of 1, 2 and 100. For other GPUs they are scaled
+by size and float64 rate, which is an estimate.
+"""
+
+import functools
+import warnings
+from collections.abc import Callable
+
+from jaxkernels._src.core import cuda_needs, registry
+from jaxkernels._src.core.problem import Problem
+from jaxkernels._src.routing import products
+
+_FEW = "stock is faster for so few matrices this large"
+_MEASURED_MULTIPROCESSORS = 132
+# A lone block mostly waits for memory and barriers, until float64 is this much slower than float32.
+_HIDDEN_SLOWDOWN = 16
+
+
+@functools.cache
+def why_unsupported() -> str | None:
+    """Warns the first time that it finds a reason."""
+    if reason := cuda_needs.local_gpu().unsupported:
+        warnings.warn(f"jaxkernels leaves the GPU to stock JAX: {reason}", RuntimeWarning, 2)
+    return reason
+
+
+def needs(target: str, problem: Problem, *, portable: bool) -> cuda_needs.Needs:
+    library = registry.LIBRARIES["cuda"]
+    return cuda_needs.ask(library.path, library.targets[target], problem, portable=portable)
+
+
+def _as_if_on_h100(problem: Problem, order: int) -> float:
+    """The order that keeps a block as long, beside stock's launches."""
+    double = problem.dtype.name in ("float64", "complex128")
+    slowdown = cuda_needs.local_gpu().float64_slowdown / _HIDDEN_SLOWDOWN if double else 1
+    return order * max(slowdown, 1) ** (1 / 3)
+
+
+def _fewer_than(problem: Problem, members: float) -> bool:
+    """A smaller GPU is full sooner, but never with one member."""
+    share = cuda_needs.local_gpu().multiprocessors / _MEASURED_MULTIPROCESSORS
+    return problem.batch is not None and problem.batch < max(members * share, min(members, 2))
+
+
+def _outgrows_shared_memory(target: str, problem: Problem) -> bool:
+    return needs(target, problem, portable=False).workspace_bytes > 0
+
+
+def _lone_large_qr(target: str, problem: Problem) -> str | None:
+    slow = _as_if_on_h100(problem, min(problem.sizes["m"], problem.sizes["n"])) > 160
+    large = slow or _outgrows_shared_memory(target, problem)
+    return _FEW if large and problem.batch == 1 else None
+
+
+def _few_large_eighs(problem: Problem) -> str | None:
+    if _outgrows_shared_memory("jaxkernels_syevd", problem):
+        return "stock is faster where a matrix outgrows shared memory"
+    large = _as_if_on_h100(problem, problem.sizes["n"]) > 104
+    # For one matrix, stock calls a slower routine.
+    return _FEW if large and problem.batch != 1 and _fewer_than(problem, 32) else None
+
+
+def _few_large_svds(problem: Problem) -> str | None:
+    short, long = sorted(problem.sizes[letter] for letter in "mn")
+    order = _as_if_on_h100(problem, short)
+    fewest = 2 if order > 80 or long > 4096 else 0
+    if problem.dtype == "float64" and order > 112:
+        fewest = 3
+    return _FEW if _fewer_than(problem, fewest) else None
+
+
+def _few_large_eigs(problem: Problem) -> str | None:
+    """Stock copies each matrix to the CPU, whatever the GPU's size."""
+    order = _as_if_on_h100(problem, problem.sizes["n"])
+    few = problem.batch is not None and problem.batch < order / 64
+    return _FEW if few and order > 200 else None
+
+
+def _product_pays(problem: Problem, batch: int, m: int, k: int, n: int) -> bool:
+    """Measured alone and followed by an addition, which XLA fuses into its own product."""
+    longest = 7 if problem.params["shared"] else 16 if problem.dtype == "complex64" else 8
+    if min(m, n) == 1 or max(m, k, n) > longest:
+        return False
+    # A custom call is dearer to launch than a fusion, so it must run for some microseconds.
+    share = cuda_needs.local_gpu().multiprocessors / _MEASURED_MULTIPROCESSORS
+    if problem.dtype == "float32":
+        return batch * (m * k + k * n + m * n) >= 2**23 * share
+    return batch >= (2**13 if problem.dtype.kind == "c" else 2**15) * share
+
+
+def why_dot_general_stays(problem: Problem) -> str | None:
+    """For products that our kernel wins too narrowly to risk a fusion in someone's program."""
+    return products.XLA_IS_FASTER if problem.dtype == "float32" else None
+
+
+SLOWER: dict[str, Callable[[Problem], str | None]] = {
+    **{
+        target: functools.partial(_lone_large_qr, target)
+        for target in ("jaxkernels_geqrf", "jaxkernels_orgqr", "jaxkernels_qr")
+    },
+    "jaxkernels_syevd": _few_large_eighs,
+    "jaxkernels_gesdd": _few_large_svds,
+    "jaxkernels_geev": _few_large_eigs,
+    "jaxkernels_matmul": functools.partial(products.why_xla_product, _product_pays),
+}
