@@ -20,14 +20,17 @@ pytestmark = pytest.mark.quick
 
 def program(a, steps):
     a, _ = jax.lax.scan(lambda a, _: (jaxkernels.linalg.inv(a), None), a, length=steps)
-    return jnp.linalg.cholesky(a), jax.lax.linalg.tridiagonal(a)
+    return jnp.linalg.cholesky(a), jax.lax.linalg.symmetric_product(a[0], a[0])
 
 
 def test_lists_each_call_with_its_kernel_or_the_reason():
     ours, stock, missing = jaxkernels.explain(program, A, steps=2)
     assert ours == ("inv", ((10, 3, 3),), "float32", "jaxkernels_inv", None)
     assert stock.kernel is None and "not enabled" in stock.reason
-    assert (missing.operation, missing.reason) == ("tridiagonal", "no kernel for this operation")
+    assert (missing.operation, missing.reason) == (
+        "symmetric_product",
+        "no kernel for this operation",
+    )
     with jaxkernels.enabled():
         assert jaxkernels.explain(program, A, steps=2)[1].kernel == "jaxkernels_potrf"
 
@@ -123,7 +126,7 @@ def test_sees_into_saved_modules(tmp_path):
 
 
 def test_names_our_targets_within_a_stock_route():
-    a = jax.device_put(np.eye(3), jax.devices("cpu")[0])
+    a = jax.device_put(np.eye(200), jax.devices("cpu")[0])
     with jaxkernels.enabled():
         calls = jaxkernels.explain(jax.lax.linalg.qr, a, pivoting=True)
     assert "the stock route of qr calls jaxkernels_orgqr" in str(calls).splitlines()

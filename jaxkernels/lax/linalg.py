@@ -1,4 +1,4 @@
-"""Every name of `jax.lax.linalg`."""
+"""Every name of `jax.lax.linalg`, and `cholesky_downdate`."""
 
 import jax.lax.linalg as _twin
 
@@ -11,5 +11,11 @@ from jaxkernels._src.lax.factorizations import (
     triangular_solve,
 )
 from jaxkernels._src.lax.schur import eig, hessenberg, schur
+from jaxkernels._src.lax.structured import (
+    cholesky_downdate,
+    cholesky_update,
+    tridiagonal,
+    tridiagonal_solve,
+)
 
 __all__ = _complete(globals(), _twin)

@@ -1,8 +1,16 @@
-"""Every name of `jax.scipy.linalg`, and `logm` and `funm_hermitian`."""
+"""Every name of `jax.scipy.linalg`, and more of `scipy.linalg`."""
 
 import jax.scipy.linalg as _twin
 
 from jaxkernels._src.core.twins import complete as _complete
+from jaxkernels._src.scipy.banded import (
+    cho_solve_banded,
+    cholesky_banded,
+    eigh_tridiagonal,
+    eigvalsh_tridiagonal,
+    solve_banded,
+    solveh_banded,
+)
 from jaxkernels._src.scipy.decompositions import eigh, qr, qr_multiply, svd
 from jaxkernels._src.scipy.factorizations import (
     cho_factor,
@@ -16,6 +24,7 @@ from jaxkernels._src.scipy.factorizations import (
     solve,
     solve_triangular,
 )
+from jaxkernels._src.scipy.indefinite import ldl, pinvh
 from jaxkernels._src.scipy.matrix_functions import (
     expm,
     expm_frechet,

@@ -78,3 +78,33 @@ def of_order(order, make):
 
 def real(make):
     return lambda *arguments: np.ascontiguousarray(make(*arguments).real)
+
+
+def off_diagonal(rng, batch, n, dtype):
+    return vector(rng, batch, max(n - 1, 0), dtype)
+
+
+def large_vector(rng, batch, n, dtype):
+    return vector(rng, batch, n, dtype) / 2 + 4
+
+
+def short_vector(rng, batch, n, dtype):
+    return vector(rng, batch, n, dtype) / 8
+
+
+def band(diagonals, main):
+    """Its row `main` dominates."""
+
+    def make(rng, batch, n, dtype):
+        ab = normal(rng, (*batch, diagonals, n), dtype) / 4
+        ab[..., main, :] += 3
+        return ab
+
+    return make
+
+
+def indefinite(rng, batch, n, dtype):
+    """Well conditioned, with a small diagonal that makes pivots of order 2 necessary."""
+    partner = np.eye(n)[::-1]
+    a = general(rng, batch, n, dtype) / 16 + partner * np.arange(1, n + 1)
+    return (a + adjoint(a)).astype(dtype)

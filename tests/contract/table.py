@@ -6,6 +6,7 @@ import scipy.linalg
 
 import jaxkernels
 from contract.operands import (
+    band,
     columns,
     deficient,
     definite,
@@ -13,13 +14,17 @@ from contract.operands import (
     general,
     general_tall,
     general_wide,
+    indefinite,
+    large_vector,
     longer_columns,
     of_order,
+    off_diagonal,
     pivoted,
     pivots,
     real,
     right_of_zero,
     rows,
+    short_vector,
     small,
     square,
     tall,
@@ -71,6 +76,18 @@ def adjoint_times(namespace, a, b):
     if namespace is not jaxkernels:
         return a.mT.conj() @ b
     return product(a, b, transpose_a=True, conjugate_a=True)
+
+
+def changed_factor(sign):
+    def reference(r, w):
+        r = np.triu(r)
+        return np.linalg.cholesky(r.conj().T @ r + sign * np.outer(w, w.conj()), upper=True)
+
+    return reference
+
+
+def dense_eigh(d, e):
+    return scipy.linalg.eigh(np.diag(d.real) + np.diag(e, -1))
 
 
 FACTORIZATIONS = [
@@ -235,6 +252,54 @@ MATRIX_FUNCTIONS = [
     Variant("scipy.linalg.expm_frechet", [square, square], takes_batches=False),
 ]
 
+BANDED = [
+    Row("lax.linalg.tridiagonal_solve", [vector, large_vector, vector, columns]),
+    Row(
+        "scipy.linalg.solve_banded",
+        [band(4, 1), columns],
+        lambda fn, *xs: fn((2, 1), *xs),
+        reference=SCIPY,
+    ),
+    Row("scipy.linalg.cholesky_banded", [band(3, 2)], reference=SCIPY),
+    Row(
+        "scipy.linalg.cho_solve_banded",
+        [band(3, 0), columns],
+        lambda fn, c, b: fn((c, True), b),
+        reference=SCIPY,
+    ),
+    Row(
+        "scipy.linalg.eigh_tridiagonal",
+        [vector, off_diagonal],
+        unique=eigh_projectors,
+        reference=dense_eigh,
+        takes_batches=False,  # Stock does not, and its types are compared.
+    ),
+    Row(
+        "lax.linalg.tridiagonal",
+        [general],
+        given(lower=False),
+        differentiable=False,
+        promotes=False,
+        takes_empty_matrices=False,
+    ),
+    Variant("scipy.linalg.solveh_banded", [band(3, 2), columns]),
+    Variant("scipy.linalg.eigvalsh_tridiagonal", [vector, off_diagonal]),
+]
+
+RANK = [
+    Row("lax.linalg.cholesky_update", [square, vector], reference=changed_factor(1)),
+    Row(
+        "scipy.linalg.qr-pivoted",
+        [tall],
+        given(mode="economic", pivoting=True),
+        reference=SCIPY,  # JAX 0.10.2 cannot differentiate a batch.
+        plain_export_on=(),
+    ),
+    Row("scipy.linalg.ldl", [indefinite], reference=SCIPY),
+    Variant("lax.linalg.cholesky_downdate", [square, short_vector]),
+    Variant("scipy.linalg.pinvh", [definite]),
+]
+
 TRANSFORMS = [
     Row("fft.fft", [general_wide], stock_serves_gpu=True),
     Row("fft.rfft2", [real(general_wide)], stock_serves_gpu=True),
@@ -274,6 +339,8 @@ TABLE = [
     *NORMS,
     *SCHUR_FORMS,
     *MATRIX_FUNCTIONS,
+    *BANDED,
+    *RANK,
     *TRANSFORMS,
     *PRODUCTS,
 ]

@@ -44,7 +44,8 @@ def test_no_function_is_left_out():
 @pytest.mark.quick
 def test_no_target_is_left_out():
     """Each is held to the whole contract. tests/{fusion,extend,matmul} have the exceptions."""
-    elsewhere = {"jaxkernels_fused", registry.CUBIN_LAUNCHER, "jaxkernels_fused_matmul"}
+    fused = {"jaxkernels_fused", "jaxkernels_fused_cuda", "jaxkernels_fused_matmul"}
+    elsewhere = {*fused, registry.CUBIN_LAUNCHER}
     reached = {target for row in WHOLE for target in targets_of(row)}
     registered = {name for library in registry.LIBRARIES.values() for name in library.targets}
     assert registered - elsewhere <= reached

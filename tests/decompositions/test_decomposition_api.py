@@ -154,14 +154,12 @@ def test_enable_declines_what_asks_for_something_else():
     def program(a):
         stock = jax.lax.linalg
         return (
-            stock.qr(a, pivoting=True),
             stock.eigh(a, implementation=stock.EighImplementation.QR),
             stock.svd(a, algorithm=stock.SvdAlgorithm.QR),
         )
 
     with jaxkernels.enabled():
         assert [call.reason for call in jaxkernels.explain(program, SQUARE)] == [
-            "no kernel for QR with column pivoting",
             "the call asks for the QR implementation",
             "the call asks for the QR algorithm",
         ]

@@ -21,19 +21,23 @@ import jaxkernels
 from jaxkernels._src import routing
 from jaxkernels._src.core.matrices import adjoint
 from jaxkernels._src.core.registry import PLATFORMS
+from jaxkernels._src.primitives.banded import GBTRF, GBTRS, GTSV, PBTRF, PBTRS
 from jaxkernels._src.primitives.cholesky import POTRF, POTRS
+from jaxkernels._src.primitives.cholesky_update import CHOLESKY_UPDATE
 from jaxkernels._src.primitives.determinant import DET, SLOGDET
 from jaxkernels._src.primitives.eigh import SYEVD
 from jaxkernels._src.primitives.exponential import EXPM, EXPM_FRECHET
+from jaxkernels._src.primitives.ldl import LDL
 from jaxkernels._src.primitives.lu import GETRF, getrs, permutation
 from jaxkernels._src.primitives.product import matmul, product
-from jaxkernels._src.primitives.qr import GEQRF, QR
+from jaxkernels._src.primitives.qr import GEQP3, GEQRF, QR
 from jaxkernels._src.primitives.reflectors import ORGQR, ORMQR
 from jaxkernels._src.primitives.schur import GEES, GEHRD, geev
 from jaxkernels._src.primitives.solve import GESV, INV
 from jaxkernels._src.primitives.svd import GESDD
 from jaxkernels._src.primitives.triangular import trsm
 from jaxkernels._src.primitives.triangular_functions import TRLOG, TRSQRT, TRSYL
+from jaxkernels._src.primitives.tridiagonal import STEV, SYTRD
 from support import seeded
 
 FOLDER = Path(__file__).parent / "saved"
@@ -87,6 +91,25 @@ def _reflectors(a):
     return a, a[..., 0] / 4
 
 
+def _band(a):
+    """Four diagonals, of which the first dominates, each as long as `a` has entries."""
+    flat = a.reshape(2, -1)
+    return jnp.stack([flat + 16, flat[:, ::-1], flat * 1j, -flat], -2)
+
+
+def _column(b):
+    return b.reshape(2, -1, 1)
+
+
+def _band_factors(a):
+    return GBTRF(_band(a)[:, (1, 0, 2, 3), :], subdiagonals=2)
+
+
+def _stev(a):
+    w, v = STEV(jnp.diagonal(a, 0, 1, 2).real, a[:, 0, 1:].real, vectors=True)
+    return w, _compose(v, jnp.exp(w), v.mT)
+
+
 def _triton_softmax(a):
     sys.path.append(str(FOLDER.parents[1] / "extend"))
     samples = importlib.import_module("triton_samples")
@@ -133,6 +156,18 @@ CASES = {
     "trsqrt": Case(lambda a: TRSQRT(a)),
     "trlog": Case(lambda a: TRLOG(a)),
     "trsyl": Case(lambda a, b, c: TRSYL(a, b, c)),
+    "gtsv": Case(lambda a, b: GTSV(*(_band(a)[:, i] for i in (1, 0, 2)), _column(b))),
+    "gbtrf": Case(_band_factors),
+    "gbtrs": Case(
+        lambda a, b: GBTRS(*_band_factors(a), _column(b), subdiagonals=2, transpose=True)
+    ),
+    "pbtrf": Case(lambda a: PBTRF(_band(a), lower=True)),
+    "pbtrs": Case(lambda a, b: PBTRS(_band(a)[:1, ::-1], _column(b), lower=False)),
+    "stev": Case(_stev),
+    "sytrd": Case(lambda a: [x[..., :3] for x in SYTRD(a, lower=True)]),
+    "cholesky_update": Case(lambda a, b: CHOLESKY_UPDATE(a, b[:, 0] / 4, downdate=True)),
+    "geqp3": Case(lambda a: GEQP3(a, form="reduced")),
+    "ldl": Case(lambda a: LDL(a, lower=False, hermitian=True)),
     "matmul": Case(lambda a, b: product(a[:1], b, transpose_a=True, conjugate_b=True), 8),
     "fft": Case(lambda a: jaxkernels.fft.ifft2(a)),
     "rfft": Case(lambda a: jaxkernels.fft.rfft2(a.real)),

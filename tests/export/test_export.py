@@ -156,15 +156,12 @@ def test_targets_that_the_runner_lacks_are_refused_by_name(tmp_path):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
 
 
-@needs_flatbuffers
-def test_the_advice_for_a_tridiagonal_solve_works(tmp_path):
+def test_a_tridiagonal_solve_is_saved_under_enable(tmp_path):
     operands = np.array([0.0, 1, 1]), np.full(3, 4.0), np.array([1.0, 1, 0]), B[0]
     solve = jax.jit(jax.lax.linalg.tridiagonal_solve)
     with jaxkernels.enabled():
         exported = export.export(solve, platforms=["cpu"])(*operands)
-    with pytest.raises(ValueError, match=r"No kernel of ours .* upgrade\(exported.serialize\(\)"):
-        saved(exported, tmp_path)
-    x = in_jax(export.upgrade(exported.serialize(), platform="cpu"), *operands)
+    x = in_jax(saved(exported, tmp_path), *operands)
     assert_same(x, [np.linalg.solve([[4, 1, 0], [1, 4, 1], [0, 1, 4]], B[0])])
 
 

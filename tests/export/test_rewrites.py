@@ -130,6 +130,15 @@ def test_gtsv_exchanges_rows_and_reports_a_zero_pivot():
     assert_same([x[0]], [np.linalg.solve([[0, 1, 0], [1, 1, 1], [0, 3, 2]], b[0])])
 
 
+def test_geqp3_gives_lapacks_reflectors_and_order():
+    a, fixed = normal(seeded(), (2, 5, 3), "float64"), np.int32([[0, 0, 0], [0, 1, 0]])
+    qr, order, tau = results_of(
+        lambda *xs: call("lapack_dgeqp3_ffi", xs, [*xs, spec(2, 3)]), a, fixed
+    )
+    assert_same([qr[0], order[0], tau[0]], lapack.dgeqp3(a[0])[:3])
+    assert np.isnan(qr[1]).all()
+
+
 def test_pivots_to_permutation_with_and_without_its_size():
     def program(pivots):
         sizes = {}, {"permutation_size": np.int32(4)}
@@ -222,7 +231,7 @@ def _gehrd(a, low):
 @pytest.mark.parametrize(
     ("program", "message"),
     [
-        (lambda a: call("lapack_dgeqp3_ffi", [a], [a]), "no cpu target named lapack_dgeqp3_ffi"),
+        (lambda a: call("lapack_dgelsy_ffi", [a], [a]), "no cpu target named lapack_dgelsy_ffi"),
         (lambda a: _gees(a, "S"), "lapack_dgees_ffi: its sort is 'S'"),
         (lambda a: _gehrd(a, np.int32(2)), "only rows 2 to 3"),
         (lambda a: _gehrd(a, np.float32(1)), "attribute low is not an integer"),

@@ -9,13 +9,15 @@ from jax import Array, lax
 from jaxkernels._src.core import matrices
 from jaxkernels._src.core.matrices import diagonal, diagonal_offsets
 from jaxkernels._src.primitives import triangular
+from jaxkernels._src.primitives.banded import GTSV
 from jaxkernels._src.primitives.cholesky import POTRF
 from jaxkernels._src.primitives.eigh import SYEVD
 from jaxkernels._src.primitives.lu import GETRF, permutation
-from jaxkernels._src.primitives.qr import GEQRF
+from jaxkernels._src.primitives.qr import GEQP3, GEQRF
 from jaxkernels._src.primitives.reflectors import ORGQR, ORMQR
 from jaxkernels._src.primitives.schur import GEES, GEEV, GEHRD
 from jaxkernels._src.primitives.svd import GESDD, form_of
+from jaxkernels._src.primitives.tridiagonal import SYTRD
 
 Results = dict[str, Array]
 
@@ -139,17 +141,16 @@ def gehrd(a: Array, *, low: int, high: int) -> Results:
 
 
 def sytrd(a: Array, *, lower: bool) -> Results:
-    """The Hessenberg form of a Hermitian matrix is tridiagonal, and has the same reflectors."""
+    return dict(zip(("reduced", "d", "e", "tau"), SYTRD(a, lower=lower), strict=True))
 
-    def orient(x: Array, *axes: int) -> Array:
-        # LAPACK reduces the upper triangle from the last column back.
-        return x if lower else jnp.flip(x, axes)
 
-    h, tau = GEHRD(orient(matrices.hermitian_from(a, lower), -2, -1))
-    h = jnp.where(diagonal_offsets(h) == 0, h.real.astype(h.dtype), h)
-    return {
-        "reduced": _within_triangle(lower, orient(h, -2, -1), a),
-        "d": orient(diagonal(h).real, -1),
-        "e": orient(diagonal(h[..., 1:, :-1]).real, -1),
-        "tau": orient(tau, -1),
-    }
+def geqp3(a: Array, fixed: Array) -> Results:
+    """JAX fixes no column in front. A member that does is NaN."""
+    _, qr, tau, order = GEQP3(a, form="reflectors")
+    return {"qr": matrices.nan_unless((fixed == 0).all(-1), qr), "order": order + 1, "tau": tau}
+
+
+def gtsv(dl: Array, d: Array, du: Array, b: Array) -> Results:
+    """JAX never reads the factors, which are left out."""
+    x, status = GTSV(dl, d, du, b)
+    return {"x": x, "info": jnp.maximum(status, 0)}

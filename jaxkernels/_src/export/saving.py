@@ -1,7 +1,6 @@
 """Writing modules for the runner."""
 
 import os
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -13,8 +12,6 @@ from jaxkernels._src.core.drafts import write_file
 from jaxkernels._src.export import formats, rewriting, runnable
 from jaxkernels._src.export.program import Program
 from jaxkernels._src.export.specialize import drop_placement, specialize
-
-_TRIDIAGONAL = re.compile("gtsv|sytrd|hetrd")
 
 
 def save(
@@ -79,12 +76,6 @@ def _finish(module: Any, platform: str) -> bytes:
 
 
 def _advice(missing: Sequence[str], platform: str) -> str:
-    if all(map(_TRIDIAGONAL.search, missing)):
-        return (
-            "No kernel of ours stands in for JAX's tridiagonal functions, but upgrade rewrites "
-            "them: export for the cpu, and write out "
-            f"upgrade(exported.serialize(), platform={platform!r})."
-        )
     library = registry.LIBRARIES[platform]
     if not library.targets:
         return f"Our {platform} kernels are {library.state}."

@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from jaxkernels._src.export import fourier, lapack
-from jaxkernels._src.export.tridiagonal import gtsv
 
 
 class Form(NamedTuple):
@@ -75,7 +74,8 @@ FORMS = (
     Form("lapack_?gehrd_ffi", "a", "low high", "h tau info", lapack.gehrd),
     Form("lapack_[sd]sytrd_ffi lapack_[cz]hetrd_ffi", "a", "uplo", "reduced d e tau info",
          lapack.sytrd),
-    Form("lapack_?gtsv_ffi", "dl d du b", "", "dl d du x info", gtsv),
+    Form("lapack_?gtsv_ffi", "dl d du b", "", "dl d du x info", lapack.gtsv),
+    Form("lapack_?geqp3_ffi", "a fixed", "", "qr order tau", lapack.geqp3),
     Form("cu_lu_pivots_to_permutation", "pivots", "", "permutation", lapack.pivots_to_permutation,
          column_major=False),
 )

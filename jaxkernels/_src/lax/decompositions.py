@@ -18,7 +18,7 @@ from jaxkernels._src.core.arguments import (
 )
 from jaxkernels._src.core.problem import Dim
 from jaxkernels._src.primitives.eigh import SYEVD, stock_syevd
-from jaxkernels._src.primitives.qr import QR
+from jaxkernels._src.primitives.qr import QR, Form, pivoted_qr
 from jaxkernels._src.primitives.reflectors import ORGQR, ORMQR
 from jaxkernels._src.primitives.svd import GESDD, form_of, stock_gesdd
 
@@ -54,14 +54,11 @@ def qr(
     full_matrices: bool = True,
     use_magma: bool | None = None,
 ) -> tuple[Array, ...]:
-    """(Q, R) for each matrix, as `jax.lax.linalg.qr`. With `pivoting`, it is JAX's own."""
+    """(Q, R) for each matrix, then the columns' order if `pivoting`, as `jax.lax.linalg.qr`."""
     precision, (x,) = inexact("qr", x=x)
     check_matrix("qr", "x", x)
-    results: Any = (
-        jax.lax.linalg.qr(x, pivoting=True, full_matrices=full_matrices, use_magma=use_magma)
-        if pivoting
-        else QR(x, form="complete" if full_matrices else "reduced")
-    )
+    form: Form = "complete" if full_matrices else "reduced"
+    results = pivoted_qr(x, form) if pivoting else QR(x, form=form)
     return tuple(map(precision.narrow, results))
 
 

@@ -45,12 +45,10 @@ def along(v: Array, x: Array) -> Array:
     return (v.conj() * x).sum(-2, keepdims=True)
 
 
-@derivatives.jvp(SYEVD)
-def _syevd_jvp(primals: Any, tangents: Any, *, lower: bool, symmetrize: bool, vectors: bool) -> Any:
+def eigh_tangents(values: Array, basis: Array, a: Array, da: Array, vectors: bool) -> list[Any]:
+    """Those of the eigenvalues, and of the eigenvectors or None."""
     # Each pair has (w - A) dv = dA v - v dw, with dv orthogonal to v. No other pair appears in
     # that equation, so ties among the others spoil no derivative of any order.
-    values, basis, status = SYEVD(*primals, lower=lower, symmetrize=symmetrize, vectors=True)
-    a, da = (matrices.hermitian_input(x[0], lower, symmetrize) for x in (primals, tangents))
     size = magnitude(values[..., None])
     divisors, simple = gaps(lax.stop_gradient(values), size)
     simple = simple[..., None, :]
@@ -59,13 +57,21 @@ def _syevd_jvp(primals: Any, tangents: Any, *, lower: bool, symmetrize: bool, ve
     change = along(v, moved).real
     dw = first_order_unless(simple, change, a)[..., 0, :]
     if not vectors:
-        return [values, basis[..., :0], status], [dw, None, None]
+        return [dw, None]
     dv = solve_self_adjoint(
         lambda x: times(x, w) - matmul(a, x) + times(v * along(v, x), size),
         lambda x: matmul(v, over(matmul(adjoint(v), x), divisors)),
         moved - times(v, change),
     )
-    return [values, basis, status], [dw, infinite_unless(simple, dv), None]
+    return [dw, infinite_unless(simple, dv)]
+
+
+@derivatives.jvp(SYEVD)
+def _syevd_jvp(primals: Any, tangents: Any, *, lower: bool, symmetrize: bool, vectors: bool) -> Any:
+    values, basis, status = SYEVD(*primals, lower=lower, symmetrize=symmetrize, vectors=True)
+    a, da = (matrices.hermitian_input(x[0], lower, symmetrize) for x in (primals, tangents))
+    changes = eigh_tangents(values, basis, a, da, vectors)
+    return [values, basis if vectors else basis[..., :0], status], [*changes, None]
 
 
 @stock.replaces("eigh")

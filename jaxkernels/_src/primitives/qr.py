@@ -15,6 +15,7 @@ from jaxkernels._src.factory.kernel import Kernel
 from jaxkernels._src.primitives.fallbacks.checked_qr import checked_geqrf
 from jaxkernels._src.primitives.product import matmul
 from jaxkernels._src.primitives.reflectors import ORGQR
+from jaxkernels._src.primitives.rows import take_rows
 from jaxkernels._src.primitives.tangents.nonsmooth import infinite_unless
 from jaxkernels._src.primitives.triangular import trsm
 
@@ -47,6 +48,34 @@ GEQRF = Kernel(
     sizes=lambda sizes: {"k": jax.core.min_dim(sizes["m"], sizes["n"])},
 )
 QR = Kernel("jaxkernels_qr", fallback=_factor_then_form, sizes=_sizes)
+
+
+def _pivoted_sizes(sizes: Mapping[str, Dim], form: Form | Literal["reflectors"]) -> dict[str, Dim]:
+    if form == "reflectors":
+        return {"p": 0, "s": sizes["m"], "t": jax.core.min_dim(sizes["m"], sizes["n"])}
+    return {**_sizes(sizes, form), "t": 0}
+
+
+def _stock_geqp3(a: Array, *, form: Form | Literal["reflectors"]) -> list[Array]:
+    """JAX tells the order of the columns, but not the reflectors."""
+    finite = matrices.all_finite(a)
+    unit = scaling.times(matrices.keep(finite[..., None, None], a), 1 / scaling.magnitude(a))
+    order = lax.linalg.qr(unit, pivoting=True, full_matrices=False)[2]
+    ordered = take_rows(a.mT, order).mT
+    if form == "reflectors":
+        results = [a[..., :0], *GEQRF(ordered)]
+    else:
+        results = [*QR(ordered, form=form), a[..., :0, :].sum(-1)]
+    return [*(matrices.nan_unless(finite, x) for x in results), order]
+
+
+GEQP3 = Kernel("jaxkernels_geqp3", fallback=_stock_geqp3, sizes=_pivoted_sizes)
+
+
+def pivoted_qr(a: Array, form: Form) -> list[Array]:
+    """Q, R and the order of the columns."""
+    q, r, _, order = GEQP3(a, form=form)
+    return [q, r, order]
 
 
 def _without_zero_pivots(triangular: Array, pivots: Array, rows: Dim) -> tuple[Array, Array]:
@@ -128,6 +157,15 @@ def _qr_jvp(primals: Any, tangents: Any, *, form: Form) -> Any:
     return [q, r], [dq, dr]
 
 
+@derivatives.jvp(GEQP3)
+def _geqp3_jvp(primals: Any, tangents: Any, *, form: Form) -> Any:
+    # The factors come from the same call as their tangents, so that the two agree in sign.
+    _, _, tau, order = GEQP3(lax.stop_gradient(primals[0]), form="r")
+    a, da = (take_rows(x[0].mT, order).mT for x in (primals, tangents))
+    factors, changes = _qr_jvp([a], [da], form=form)
+    return [*factors, tau, order], [*changes, None, None]
+
+
 @stock.replaces("geqrf")
 def _replace_geqrf(a: Any) -> stock.Replacement:
     return stock.Replacement(GEQRF, {})
@@ -136,7 +174,8 @@ def _replace_geqrf(a: Any) -> stock.Replacement:
 @stock.replaces("qr")
 def _replace_qr(
     a: Any, *, pivoting: bool, full_matrices: bool, use_magma: bool | None
-) -> stock.Replacement | str:
+) -> stock.Replacement:
+    params = {"form": "complete" if full_matrices else "reduced"}
     if pivoting:
-        return "no kernel for QR with column pivoting"
-    return stock.Replacement(QR, {"form": "complete" if full_matrices else "reduced"})
+        return stock.Replacement(GEQP3, params, lambda q, r, _, order: [q, r, order])
+    return stock.Replacement(QR, params)

@@ -54,6 +54,10 @@ def cuda_workspace(target: str, problem: Problem) -> int:
     return cuda.needs(target, problem, portable=EXPORTING_TARGETS.value).workspace_bytes
 
 
+def why_tridiagonal_solve_stays(platform: str, problem: Problem, devices: int) -> str | None:
+    return cuda.why_tridiagonal_solve_stays(problem) if platform == "cuda" else None
+
+
 def _why_slower(
     rules: dict[str, Callable[[Problem], str | None]], target: str, problem: Problem
 ) -> str | None:

@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Callable
 
 from jaxkernels._src.core import cuda_needs, registry
-from jaxkernels._src.core.problem import Problem
+from jaxkernels._src.core.problem import Problem, is_static
 from jaxkernels._src.routing import products
 
 _FEW = "stock is faster for so few matrices this large"
@@ -94,6 +94,12 @@ def _product_pays(problem: Problem, batch: int, m: int, k: int, n: int) -> bool:
 def why_dot_general_stays(problem: Problem) -> str | None:
     """For products that our kernel wins too narrowly to risk a fusion in someone's program."""
     return products.XLA_IS_FASTER if problem.dtype == "float32" else None
+
+
+def why_tridiagonal_solve_stays(problem: Problem) -> str | None:
+    """One thread of ours eliminates a whole system, which cuSPARSE splits. An estimate."""
+    n = problem.sizes["n"]
+    return _FEW if is_static(n) and n > 256 and _fewer_than(problem, n / 64) else None
 
 
 SLOWER: dict[str, Callable[[Problem], str | None]] = {

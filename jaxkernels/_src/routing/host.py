@@ -73,7 +73,18 @@ def _long_transforms(problem: Problem) -> str | None:
     return None
 
 
+def _beyond_unblocked(problem: Problem) -> str | None:
+    """For the targets that have no LAPACK form, although stock JAX has one."""
+    sides = problem.sizes.get("m", problem.sizes["n"]), problem.sizes["n"]
+    if not is_static(*sides) or problem.batch is None:
+        return None
+    largest = 24 if problem.batch < 4 else 96
+    return "stock is faster for matrices this large" if math.prod(sides) > largest**2 else None
+
+
 SLOWER: dict[str, Callable[[Problem], str | None]] = {
+    "jaxkernels_geqp3": _beyond_unblocked,
+    "jaxkernels_sytrd": _beyond_unblocked,
     "jaxkernels_matmul": functools.partial(products.why_xla_product, _product_pays),
     "jaxkernels_fft": _long_transforms,
     "jaxkernels_rfft": _long_transforms,

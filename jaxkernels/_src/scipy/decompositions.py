@@ -19,7 +19,7 @@ from jaxkernels._src.numpy import decompositions as numpy_linalg
 from jaxkernels._src.primitives.cholesky import POTRF
 from jaxkernels._src.primitives.eigh import SYEVD
 from jaxkernels._src.primitives.product import matmul
-from jaxkernels._src.primitives.qr import GEQRF, QR, resize
+from jaxkernels._src.primitives.qr import GEQRF, QR, Form, pivoted_qr, resize
 from jaxkernels._src.primitives.reflectors import ORMQR
 from jaxkernels._src.primitives.triangular import trsm
 
@@ -30,13 +30,9 @@ def _qr(a: ArrayLike, mode: str, pivoting: bool) -> tuple[Array, ...]:
     check_matrix("qr", "a", a)
     if mode not in ("full", "economic", "r"):
         raise ValueError(f"qr: mode must be 'full', 'economic' or 'r', got {mode!r}")
-    results: Any
-    if pivoting:
-        results = jax.scipy.linalg.qr(a, mode=mode, pivoting=True)
-    elif mode == "r":
-        results = [resize(QR(a, form="r")[1], -2, a.shape[-2])]
-    else:
-        results = QR(a, form="complete" if mode == "full" else "reduced")
+    form: Form = "r" if mode == "r" else "complete" if mode == "full" else "reduced"
+    q, r, *order = pivoted_qr(a, form) if pivoting else QR(a, form=form)
+    results = [resize(r, -2, a.shape[-2]), *order] if mode == "r" else [q, r, *order]
     return tuple(map(precision.narrow, results))
 
 
@@ -48,7 +44,7 @@ def qr(
     pivoting: bool = False,
     check_finite: bool = True,
 ) -> tuple[Array, ...]:
-    """(Q, R) for `mode` "full" or "economic", or (R,) for "r". With `pivoting`, it is JAX's own."""
+    """(Q, R) for `mode` "full" or "economic", or (R,) for "r". `pivoting` adds the order P."""
     return _qr(a, mode, pivoting)
 
 
