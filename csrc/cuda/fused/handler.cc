@@ -82,14 +82,14 @@ ffi::Error Execute(void* stream, ffi::RemainingArgs operands, ffi::RemainingRets
   });
 }
 
-#ifdef JAXKERNELS_ON_STREAM
+#ifdef JK_EMULATED
+XLA_FFI_DEFINE_HANDLER(kHandler, std::bind_front(Execute, nullptr),
+                       ffi::Ffi::Bind().RemainingArgs().RemainingRets().Attrs());
+#else
 XLA_FFI_DEFINE_HANDLER(
     kHandler, Execute,
     ffi::Ffi::Bind().Ctx<ffi::PlatformStream<void*>>().RemainingArgs().RemainingRets().Attrs(),
     {ffi::Traits::kCmdBufferCompatible});
-#else
-XLA_FFI_DEFINE_HANDLER(kHandler, std::bind_front(Execute, nullptr),
-                       ffi::Ffi::Bind().RemainingArgs().RemainingRets().Attrs());
 #endif
 
 const Registration kRegistration(kSpec, reinterpret_cast<void*>(kHandler));
