@@ -11,6 +11,13 @@ from jaxkernels._src.scipy.banded import (
     solve_banded,
     solveh_banded,
 )
+from jaxkernels._src.scipy.control import (
+    matrix_balance,
+    solve_continuous_are,
+    solve_continuous_lyapunov,
+    solve_discrete_are,
+    solve_discrete_lyapunov,
+)
 from jaxkernels._src.scipy.decompositions import eigh, qr, qr_multiply, svd
 from jaxkernels._src.scipy.factorizations import (
     cho_factor,
@@ -24,10 +31,12 @@ from jaxkernels._src.scipy.factorizations import (
     solve,
     solve_triangular,
 )
+from jaxkernels._src.scipy.generalized import eig, eigvals, ordqz, qz
 from jaxkernels._src.scipy.indefinite import ldl, pinvh
 from jaxkernels._src.scipy.matrix_functions import (
     expm,
     expm_frechet,
+    fractional_matrix_power,
     funm_hermitian,
     logm,
     polar,

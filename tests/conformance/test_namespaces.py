@@ -29,7 +29,10 @@ def test_namespaces_have_their_twins_names_and_signatures(ours, twin):
         if not name.startswith("_"):
             assert name in ours.__all__
             mine, theirs = getattr(ours, name), getattr(twin, name)
-            assert mine is theirs or parameters(mine) == parameters(theirs), name
+            if mine is jaxkernels.scipy.linalg.schur:  # SciPy's other parameters follow JAX's.
+                assert parameters(mine)[:2] == parameters(theirs)
+            else:
+                assert mine is theirs or parameters(mine) == parameters(theirs), name
 
 
 def test_gradient_of_a_hermitian_solve_where_stock_is_wrong():

@@ -5,6 +5,7 @@ import numpy as np
 import scipy.linalg
 
 import jaxkernels
+from contract.control_rows import CONTROL
 from contract.operands import (
     band,
     columns,
@@ -341,6 +342,7 @@ TABLE = [
     *MATRIX_FUNCTIONS,
     *BANDED,
     *RANK,
+    *CONTROL,
     *TRANSFORMS,
     *PRODUCTS,
 ]

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
 
+import control_cases
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -168,6 +169,7 @@ CASES = {
     "cholesky_update": Case(lambda a, b: CHOLESKY_UPDATE(a, b[:, 0] / 4, downdate=True)),
     "geqp3": Case(lambda a: GEQP3(a, form="reduced")),
     "ldl": Case(lambda a: LDL(a, lower=False, hermitian=True)),
+    **{name: Case(function) for name, function in control_cases.FUNCTIONS.items()},
     "matmul": Case(lambda a, b: product(a[:1], b, transpose_a=True, conjugate_b=True), 8),
     "fft": Case(lambda a: jaxkernels.fft.ifft2(a)),
     "rfft": Case(lambda a: jaxkernels.fft.rfft2(a.real)),

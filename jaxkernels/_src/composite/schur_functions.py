@@ -1,9 +1,10 @@
-"""The square root, the logarithm and Sylvester's equation, through complex Schur forms.
+"""Roots, powers, the logarithm and Sylvester's equation, through complex Schur forms.
 
 A Schur form has no derivative. It serves only to solve equations, and derivatives of every order
 come from those equations, which hold whether or not eigenvalues repeat.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ from jax import Array, lax
 from jaxkernels._src.core import matrices
 from jaxkernels._src.core.matrices import adjoint, keep, nan_unless
 from jaxkernels._src.core.scaling import magnitude, over, times
-from jaxkernels._src.primitives.exponential import EXPM_FRECHET, block_triangular, corner_of
+from jaxkernels._src.primitives.exponential import EXPM, EXPM_FRECHET, block_triangular, corner_of
 from jaxkernels._src.primitives.product import matmul
 from jaxkernels._src.primitives.schur import GEES
 from jaxkernels._src.primitives.solve import INV
@@ -32,8 +33,12 @@ class Schur(NamedTuple):
     def assemble(self) -> Array:
         return matmul(matmul(self.z, self.t), adjoint(self.z))
 
+    def adjoint(self) -> "Schur":
+        """Reversing the basis makes the form upper triangular again."""
+        return Schur(jnp.flip(adjoint(self.t), (-2, -1)), jnp.flip(self.z, -1))
 
-def _as_complex(a: Array) -> Array:
+
+def as_complex(a: Array) -> Array:
     return a.astype(np.promote_types(a.dtype, np.complex64))
 
 
@@ -62,21 +67,21 @@ def _split_blocks(t: Array, z: Array) -> Schur:
     return Schur(matrices.triu(lax.complex(re, im).mT), lax.complex(z * p, partners(z) * q))
 
 
-def _complex_schur(a: Array) -> Schur:
+def complex_schur(a: Array) -> Schur:
     # Through the real form, real eigenvalues stay real, and so on one side of the branch cut.
     t, z, _ = GEES(lax.stop_gradient(a), vectors=True)
     return Schur(t, z) if jnp.iscomplexobj(a) else _split_blocks(t, z)
 
 
-def _in_bases(solve: Callable[[Array], Array], left: Array, right: Array, c: Array) -> Array:
-    x = solve(matmul(matmul(adjoint(left), _as_complex(c)), right))
+def in_bases(solve: Callable[[Array], Array], left: Array, right: Array, c: Array) -> Array:
+    x = solve(matmul(matmul(adjoint(left), as_complex(c)), right))
     x = matmul(matmul(left, x), adjoint(right))
     return x if jnp.iscomplexobj(c) else x.real
 
 
-def _solve_sylvester(a: Array, b: Array, c: Array, left: Schur, right: Schur) -> Array:
+def solve_with_forms(a: Array, b: Array, c: Array, left: Schur, right: Schur) -> Array:
     def solve(first: Schur, second: Schur, y: Array) -> Array:
-        return _in_bases(lambda f: TRSYL(first.t, second.t, f)[0], first.z, second.z, y)
+        return in_bases(lambda f: TRSYL(first.t, second.t, f)[0], first.z, second.z, y)
 
     return lax.custom_linear_solve(
         lambda x: matmul(a, x) + matmul(x, b),
@@ -90,12 +95,12 @@ def sylvester(a: Array, b: Array, c: Array, tol: Any) -> Array:
     """Solves a x + x b = c, or gives NaN if an eigenvalue of a is within `tol` of one of -b."""
     rank = max(a.ndim, b.ndim, c.ndim)
     a, b, c = (lax.expand_dims(x, range(rank - x.ndim)) for x in (a, b, c))
-    left, right = _complex_schur(a), _complex_schur(b)
+    left, right = complex_schur(a), complex_schur(b)
     sums = matrices.diagonal(left.t)[..., :, None] + matrices.diagonal(right.t)[..., None, :]
     apart = ~(jnp.abs(sums) < jnp.asarray(tol).astype(sums.real.dtype)).any((-2, -1))
     # As a factor, the NaN reaches derivatives too, and gives c the whole batch shape.
     factor = nan_unless(apart, jnp.ones_like(sums.real))
-    return _solve_sylvester(*varying_alike(a, b, times(c, factor), left, right))
+    return solve_with_forms(*varying_alike(a, b, times(c, factor), left, right))
 
 
 def _is_singular(a: Array) -> Array:
@@ -124,11 +129,11 @@ def _root(a: Array, form_of_root: Schur) -> Array:
 @_root.defjvp
 def _root_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     x, form = _root(*primals), primals[1]
-    return x, _solve_sylvester(x, x, _as_complex(tangents[0]), form, form)
+    return x, solve_with_forms(x, x, as_complex(tangents[0]), form, form)
 
 
 def square_root(a: Array) -> Array:
-    t, z = _complex_schur(a)
+    t, z = complex_schur(a)
     (r,) = TRSQRT(t)
     # Rounding splits a defective zero eigenvalue, and leaves a matrix with a huge root.
     growth = magnitude(r) / jnp.sqrt(magnitude(t))
@@ -154,16 +159,38 @@ def _logarithm_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
         return times(over(corner_of(block) * 1024, size), unit)
 
     def derivative(e: Array) -> Array:
-        return _in_bases(triangular_derivative, z, z, e)
+        return in_bases(triangular_derivative, z, z, e)
 
     return x, lax.custom_linear_solve(
         lambda dx: EXPM_FRECHET(x, dx)[0],
-        _as_complex(tangents[0]),
+        as_complex(tangents[0]),
         lambda _, e: derivative(e),
         lambda _, e: derivative(e.mT).mT,
     )
 
 
 def logarithm(a: Array) -> Array:
-    t, z = _complex_schur(a)
+    t, z = complex_schur(a)
     return _logarithm(a, Schur(nan_unless(~_is_singular(a), t), z))
+
+
+def fractional_power(a: Array, exponent: float) -> Array:
+    """exp(exponent log a), for an exponent between -1 and 1."""
+    # A large logarithm would bring a large rounding error, so the scale is taken out first.
+    t, z = complex_schur(a)
+    unit = magnitude(matrices.diagonal(t)[..., None])
+    form = Schur(nan_unless(~_is_singular(over(a, unit)), over(t, unit)), z)
+    rounded = float(np.asarray(exponent, unit.dtype))
+    factor = unit**rounded * unit ** (exponent - rounded)
+    return times(_power(exponent, over(a, unit), form), factor)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _power(exponent: float, a: Array, form: Schur) -> Array:
+    return Schur(EXPM(TRLOG(form.t)[0] * exponent)[0], form.z).assemble()
+
+
+@_power.defjvp
+def _power_jvp(exponent: float, primals: Any, tangents: Any) -> tuple[Array, Array]:
+    log, dlog = _logarithm_jvp(primals, tangents)
+    return _power(exponent, *primals), EXPM_FRECHET(log * exponent, dlog * exponent)[0]

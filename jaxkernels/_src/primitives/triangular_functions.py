@@ -1,4 +1,4 @@
-"""Square roots, logarithms and Sylvester equations of complex upper-triangular matrices.
+"""Square roots, logarithms, and Sylvester and Stein equations of complex upper-triangular matrices.
 
 These have no derivative rules: a Schur form has none, so rules belong to the whole function.
 """
@@ -98,6 +98,22 @@ def _stock_trsyl(a: Array, b: Array, c: Array) -> list[Array]:
     return [nan_unless(all_finite(a) & all_finite(b) & all_finite(x), x)]
 
 
+def _stock_trstein(a: Array, b: Array, c: Array) -> list[Array]:
+    a, b = triu(a), triu(b)
+    if 0 in c.shape[-2:]:
+        return [c]
+
+    def column(j: Array, x: Array) -> Array:
+        b_j, c_j = (lax.dynamic_slice_in_dim(y, j, 1, -1) for y in (b, c))
+        shifted = identity_like(a) - a * lax.dynamic_slice_in_dim(b_j, j, 1, -2)
+        x_j = lax.linalg.triangular_solve(shifted, c_j + matmul(a, matmul(x, b_j)), left_side=True)
+        return jnp.where(indices(x, -1) == j, x_j, x)
+
+    x = lax.fori_loop(jnp.int32(0), jnp.int32(c.shape[-1]), column, jnp.zeros_like(c))
+    return [nan_unless(all_finite(a) & all_finite(b) & all_finite(x), x)]
+
+
 TRSQRT = Kernel("jaxkernels_trsqrt", fallback=_stock_trsqrt)
 TRLOG = Kernel("jaxkernels_trlog", fallback=_stock_trlog)
 TRSYL = Kernel("jaxkernels_trsyl", fallback=_stock_trsyl)
+TRSTEIN = Kernel("jaxkernels_trstein", fallback=_stock_trstein)

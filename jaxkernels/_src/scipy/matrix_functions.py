@@ -4,6 +4,8 @@ A member that is not finite, or for which the function does not exist, is filled
 """
 
 import functools
+import math
+import numbers
 from collections.abc import Callable
 
 import jax
@@ -14,7 +16,9 @@ from jax.typing import ArrayLike
 from jaxkernels._src.composite import hermitian_functions, schur_functions
 from jaxkernels._src.composite.polar import polar as polar_factors
 from jaxkernels._src.core.arguments import check_batches, check_matrix, check_square, promote
+from jaxkernels._src.numpy.factorizations import matrix_power
 from jaxkernels._src.primitives.exponential import EXPM, EXPM_FRECHET
+from jaxkernels._src.primitives.product import matmul
 
 
 @functools.partial(jax.jit, static_argnames=("upper_triangular", "max_squarings"))
@@ -60,6 +64,33 @@ def logm(A: ArrayLike) -> Array:
     _, (a,) = promote("logm", A=A)
     check_square("logm", "A", a)
     return schur_functions.logarithm(a)
+
+
+@functools.partial(jax.jit, static_argnames="t")
+def _fractional_matrix_power(A: ArrayLike, t: float) -> Array:
+    precision, (a,) = promote("fractional_matrix_power", A=A)
+    check_square("fractional_matrix_power", "A", a)
+    # Both parts have the sign of t, so that their product does not cancel.
+    fraction, whole = math.modf(t)
+    if fraction == 0:
+        return precision.narrow(matrix_power(a, int(whole)))
+    x = schur_functions.fractional_power(a, fraction)
+    return matmul(matrix_power(a, int(whole)).astype(x.dtype), x) if whole else x
+
+
+def fractional_matrix_power(A: ArrayLike, t: float) -> Array:
+    """The principal power of each matrix, for a real `t` that is known at trace time.
+
+    Unless `t` is a whole number, the result is complex, and NaN for a singular matrix.
+    """
+    if not isinstance(t, numbers.Real):
+        raise TypeError(
+            f"fractional_matrix_power: t must be a real Python or NumPy number, got "
+            f"{type(t).__name__}. For a traced t, use expm(t * logm(A))."
+        )
+    if not math.isfinite(t):
+        raise ValueError(f"fractional_matrix_power: t must be finite, got {t}")
+    return _fractional_matrix_power(A, float(t))
 
 
 @functools.partial(jax.jit, static_argnames=("side", "method", "eps", "max_iterations"))

@@ -1,9 +1,11 @@
 """The Schur and Hessenberg forms, as in `jax.scipy.linalg`. All take batches.
 
-As in JAX, the `overwrite_a` and `check_finite` arguments are accepted and ignored.
+The `lwork`, `overwrite_a` and `check_finite` arguments are accepted and ignored.
 """
 
 import functools
+import inspect
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -11,9 +13,11 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from jaxkernels._src.composite.regions import as_choice, region
 from jaxkernels._src.core.arguments import check_batches, check_square, promote
-from jaxkernels._src.core.matrices import diagonal, indices, keep, nan_unless, triu
+from jaxkernels._src.core.matrices import all_finite, diagonal, indices, keep, nan_unless, triu
 from jaxkernels._src.core.scaling import over, times
+from jaxkernels._src.primitives.qz import TRSEN
 from jaxkernels._src.primitives.reflectors import ORGQR
 from jaxkernels._src.primitives.schur import GEES, GEHRD
 
@@ -22,19 +26,69 @@ def _as_complex(a: Array) -> Array:
     return a.astype(np.promote_types(a.dtype, np.complex64))
 
 
-@functools.partial(jax.jit, static_argnames="output")
-def schur(a: ArrayLike, output: str = "real") -> list[Array]:
+def _eigenvalues(t: Array) -> Array:
+    """Of a Schur form whose 2 by 2 blocks are standard. Of a pair, the upper one is first."""
+    if jnp.iscomplexobj(t):
+        return diagonal(t)
+    above, below = (jnp.abs(diagonal(_shifted(t, axis, -1))) for axis in (-1, -2))
+    height = jnp.sqrt(above) * jnp.sqrt(below)
+    return lax.complex(diagonal(t), height - _shifted(height, -1, 1))
+
+
+def _with_partners(chosen: Array, w: Array) -> Array:
+    """Choosing either eigenvalue of a real matrix's pair chooses both."""
+    return chosen | jnp.where(
+        w.imag > 0, _shifted(chosen, -1, -1), (w.imag < 0) & _shifted(chosen, -1, 1)
+    )
+
+
+def _takes_two(sort: Callable[..., ArrayLike]) -> bool:
+    try:
+        inspect.signature(sort).bind(0)
+    except TypeError:
+        return True
+    return False
+
+
+@functools.partial(
+    jax.jit, static_argnames=("output", "lwork", "overwrite_a", "sort", "check_finite")
+)
+def schur(
+    a: ArrayLike,
+    output: str = "real",
+    lwork: int | None = None,
+    overwrite_a: bool = False,
+    sort: str | Callable[..., ArrayLike] | None = None,
+    check_finite: bool = True,
+) -> list[Array]:
     """T and Z with a = Z T Z^H, for each matrix. A member that is not finite is filled with NaN.
 
     For real `a` and `output` "real", T has a 2 by 2 block for each pair of conjugate eigenvalues.
     Otherwise it is triangular.
+
+    As in SciPy, `sort` moves some eigenvalues to the top left, and their number is a third result.
+    It is "lhp", "rhp", "iuc", "ouc", or an elementwise JAX function of complex eigenvalues. For a
+    real form, the function may take their real and imaginary parts instead.
     """
     if output not in ("real", "complex"):
         raise ValueError(f"schur: output must be 'real' or 'complex', got {output!r}")
     precision, (a,) = promote("schur", a=a)
     check_square("schur", "a", a)
     t, z, _ = GEES(_as_complex(a) if output == "complex" else a, vectors=True)
-    return [precision.narrow(t), precision.narrow(z)]
+    if sort is None:
+        return [precision.narrow(t), precision.narrow(z)]
+    w, real = _eigenvalues(t), not jnp.iscomplexobj(t)
+    if not callable(sort):
+        # Unlike ordqz, SciPy's schur counts the imaginary axis as right and the circle as inside.
+        chosen = region("schur", sort, w, jnp.ones_like(w.real), closed=("rhp", "iuc"))
+    elif real and _takes_two(sort):
+        chosen = as_choice("schur", sort(w.real, w.imag), w)
+    else:
+        chosen = as_choice("schur", sort(w), w)
+    chosen = _with_partners(chosen, w) if real else chosen
+    t, z = TRSEN(t, z, chosen.astype(jnp.int32))
+    count = (chosen & all_finite(t)[..., None]).sum(-1, dtype=jnp.int32)
+    return [precision.narrow(t), precision.narrow(z), count]
 
 
 @functools.partial(jax.jit, static_argnames=("calc_q", "overwrite_a", "check_finite"))

@@ -1,0 +1,79 @@
+"""Generalised eigenproblems and Riccati equations. Stock JAX must call back to SciPy for them."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import jax
+import numpy as np
+import scipy.linalg
+from jax import Array
+
+import jaxkernels
+from benchmarks.operation import STOCK, Draw, Family, Operation, positive_definite, relative
+
+_CLASSES = {"n <= 4": 4, "5-16": 16}
+PENCILS = Family("pencils, over SciPy", cpu=(10, 10), gpu=(10, 10), classes=_CLASSES)
+RICCATI = Family("Riccati, over SciPy", cpu=(30, 30), gpu=(30, 30), classes=_CLASSES)
+
+
+def _cells(dtype: str, gpu: bool) -> Iterable[tuple[str, tuple[int, ...], str]]:
+    return [("batched", (2048, n, n), dtype) for n in (3, 4, 8, 16)]
+
+
+def _ours_or_scipy(name: str) -> Callable[..., Any]:
+    def apply(namespace: Any, *operands: Array) -> Any:
+        ours = getattr(jaxkernels.scipy.linalg, name)
+        if namespace is not STOCK:
+            return ours(*operands)
+        types = jax.eval_shape(ours, *operands)
+
+        def loop(*arrays: Array) -> Any:
+            results = map(getattr(scipy.linalg, name), *map(np.asarray, arrays))
+            return jax.tree.map(lambda like, *xs: np.array(xs, like.dtype), types, *results)
+
+        return jax.pure_callback(loop, types, *operands)
+
+    return apply
+
+
+def _pencil(draw: Draw, shape: tuple[int, ...]) -> tuple[Array, Array]:
+    return draw(shape), draw(shape)
+
+
+def _eig_error(result: tuple[np.ndarray, np.ndarray], a: np.ndarray, b: np.ndarray) -> float:
+    w, v = result[0][..., None, :], result[1]
+    return relative((a @ v - b @ v * w) / (1 + np.abs(w)), np.abs(a) + np.abs(b))
+
+
+def _plant(draw: Draw, shape: tuple[int, ...]) -> tuple[Array, ...]:
+    """With half as many inputs as states."""
+    *batch, n, _ = shape
+    m = (n + 1) // 2
+    (q,), (r,) = positive_definite(draw, shape), positive_definite(draw, (*batch, m, m))
+    return draw(shape) / (2 * n) ** 0.5, draw((*batch, n, m)), q, r
+
+
+def _continuous_error(x: np.ndarray, *plant: np.ndarray) -> float:
+    a, b, q, r = plant
+    half, coupling = x @ a, b.mT.conj() @ x
+    residual = half + half.mT.conj() - coupling.mT.conj() @ np.linalg.solve(r, coupling) + q
+    return relative(residual, x, np.abs(a) + np.abs(b) @ np.abs(np.linalg.solve(r, coupling)))
+
+
+def _discrete_error(x: np.ndarray, *plant: np.ndarray) -> float:
+    a, b, q, r = plant
+    gain = np.linalg.solve(r + b.mT.conj() @ x @ b, b.mT.conj() @ x @ a)
+    size = np.abs(a) + np.abs(b) @ np.abs(gain) + np.eye(a.shape[-1])
+    return relative(a.mT.conj() @ x @ (a - b @ gain) - x + q, x, size, size)
+
+
+OPERATIONS = [
+    Operation("generalized_eig", PENCILS, _ours_or_scipy("eig"), _pencil, _eig_error, cells=_cells),
+    *(
+        Operation(name, RICCATI, _ours_or_scipy(name), _plant, error, cells=_cells)
+        for name, error in [
+            ("solve_continuous_are", _continuous_error),
+            ("solve_discrete_are", _discrete_error),
+        ]
+    ),
+]
