@@ -42,6 +42,11 @@ def pytest_addoption(parser):
         action="store_true",
         help="run the CUDA kernels on the CPU (install with JAXKERNELS_CUDA_EMULATOR=ON)",
     )
+    parser.addoption(
+        "--fuse-on-emulator",
+        action="store_true",
+        help="in tests/fusion, generate CUDA and run that on the CPU (likewise)",
+    )
 
 
 def pytest_configure(config):

@@ -19,6 +19,7 @@ int main() try {
 """
 
 
+@pytest.mark.any_jax
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="needs the toolkit's cuda.h")
 def test_a_driver_before_12_4_will_do(tmp_path):
     def compile_to(name, text, *flags):

@@ -7,7 +7,10 @@ import pytest
 import jaxkernels
 
 TARGET = "jaxkernels_fused"
-on_the_cpu = pytest.mark.skipif(jax.default_backend() != "cpu", reason="fusion is for the CPU")
+on_the_cpu = pytest.mark.skipif(
+    f"{jax.default_backend() != 'cpu'} or config.getoption('--fuse-on-emulator')",
+    reason="it tests the CPU's back end",
+)
 
 
 def assert_close(actual, expected, tolerance=1e-9):

@@ -9,8 +9,8 @@ import pytest
 from fusion_support import on_the_cpu
 
 import jaxkernels
-from jaxkernels._src.fusion.cpu import cache, compiler
-from jaxkernels._src.fusion.cpu.linking import Image
+from jaxkernels._src.fusion import cache
+from jaxkernels._src.fusion.cpu import compiler
 from support.process import run_python
 
 pytestmark = on_the_cpu
@@ -93,7 +93,7 @@ def test_the_switch(folder, compilations, monkeypatch):
 
 def test_the_least_recently_used_entries_go_first_and_other_files_stay(folder, monkeypatch):
     monkeypatch.setenv("JAXKERNELS_CACHE_MIB", "1")
-    image = Image(bytes(400_000), 0)
+    image = bytes(400_000)
     for age, key in enumerate("ab"):
         cache.keep(key, image)
         os.utime(folder / f"{key}.kernel", (age, age))
@@ -107,12 +107,12 @@ def test_small_entries_do_not_each_list_the_folder(monkeypatch):
     trims = []
     monkeypatch.setattr(cache, "_trim", lambda *arguments: trims.append(arguments))
     for key in "abc":
-        cache.keep(key, Image(bytes(1000), 0))
+        cache.keep(key, bytes(1000))
     assert len(trims) == 1
 
 
 def test_concurrent_writers_leave_a_whole_entry():
-    images = [Image(bytes([i]) * 100_000, i) for i in range(8)]
+    images = [bytes([i]) * 100_000 for i in range(8)]
 
     def write_and_read(image):
         cache.keep("key", image)

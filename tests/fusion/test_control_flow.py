@@ -10,8 +10,6 @@ from jax import lax
 import jaxkernels
 from support import normal, seeded
 
-pytestmark = on_the_cpu
-
 X = normal(seeded("fusion"), (37, 3), "float64")
 W = normal(seeded("weights"), (3, 3), "float64") / 2
 
@@ -132,6 +130,7 @@ def test_long_sums_within_a_member_are_accurate():
     np.testing.assert_allclose(products, 1000.03, rtol=5e-6)
 
 
+@on_the_cpu
 def test_a_loop_that_mixes_members_stays_with_xla_and_its_body_is_fused():
     def step(_, x):
         return jax.vmap(lambda x: grow(x)[0] / 40)(x - x.mean(0, keepdims=True))
@@ -203,6 +202,7 @@ def test_a_group_in_lockstep_works_in_its_part_of_a_result(members):
     assert_one_kernel(with_history, X[:members], lockstep=True)
 
 
+@on_the_cpu
 def test_in_lockstep_a_result_is_not_also_kept_as_state():
     with jaxkernels.enabled(fuse="always"):
         compiled = jax.jit(with_history).lower(jax.ShapeDtypeStruct((4096, 3), X.dtype)).compile()
@@ -210,6 +210,7 @@ def test_in_lockstep_a_result_is_not_also_kept_as_state():
     assert memory.temp_size_in_bytes < memory.output_size_in_bytes / 20
 
 
+@on_the_cpu
 def test_a_loop_carries_equal_slots_once_and_constant_ones_not_at_all(tmp_path, monkeypatch):
     def member(x):
         def step(state):

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import scipy.special
+from fusion_support import on_the_cpu
 from jax import lax
 from jax.extend.core import Primitive
 from jax.interpreters import mlir
@@ -16,10 +17,10 @@ from jaxlib.mlir.dialects import chlo, stablehlo
 
 import jaxkernels
 from jaxkernels._src.fusion.scalars import inlining, rules
+from support import on_gpu
 
 pytestmark = [
     pytest.mark.kernel,
-    pytest.mark.skipif(jax.default_backend() != "cpu", reason="compares with XLA's CPU results"),
     pytest.mark.filterwarnings("ignore::RuntimeWarning"),  # NumPy's, about overflow and NaN.
 ]
 
@@ -66,6 +67,7 @@ def agree(ours, stock, ulps):
     info = np.finfo(stock.dtype)
     pairs = [(ours.real, stock.real), (ours.imag, stock.imag)]
     size = np.maximum(*(np.where(np.isfinite(part), abs(part), 0) for _, part in pairs))
+    size = np.maximum(size, info.tiny * on_gpu())  # The last place of a subnormal number.
     result = True
     for x, y in pairs:
         close = (x == y) | (abs(x - y) <= ulps * info.eps * size)
@@ -91,6 +93,11 @@ def assert_like_xla(functions, *args, ulps=0, excused=None):
     assert not failures, "\n".join(failures)
 
 
+def approximated_by_xla(name):
+    """On a GPU, its float32 quotients and roots are not correctly rounded."""
+    return {name: lambda x, *_: on_gpu() and x.dtype == np.float32}
+
+
 def signed(sizes, dtype):
     sizes = np.array(sizes, dtype)
     return np.concatenate([sizes, -sizes, np.array([np.nan], dtype)])
@@ -102,6 +109,7 @@ def float_edges(dtype):
     near_overflow = [87.0, 88.5, 89.0, 100.0, 708.0, 709.5, 710.0, 711.0]
     ordinary = [0.3, 1 - info.eps / 2, 1, 1 + info.eps, 2, 3, 7, 1e10, 1e30, 1 / info.eps + 1]
     extreme = [0, 4 * info.tiny, info.eps, info.max, np.inf]
+    extreme += [info.tiny / 8] * on_gpu()  # A GPU keeps subnormal numbers.
     return signed(halves + near_overflow + ordinary + extreme, dtype)
 
 
@@ -178,7 +186,7 @@ def test_exact_functions_of_one_float(dtype):
     functions |= with_constants(named("nextafter"), [np.inf, -np.inf, 0])
     limits = [2.0**bits + step for bits in (7, 8, 15, 16, 31, 32, 63, 64) for step in (-1, 0, 1)]
     x = np.concatenate([float_edges(dtype), signed([*limits, 65519, 65520, 6e-5], dtype)])
-    assert_like_xla(functions, x)
+    assert_like_xla(functions, x, excused=approximated_by_xla("sqrt"))
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
@@ -186,7 +194,15 @@ def test_exact_functions_of_two_floats(dtype):
     functions = named("add sub mul div rem nextafter complex") | COMPARISONS | CHOICES
     functions["clamp"] = lambda x, y: lax.clamp(y, x, lax.full_like(x, 7))
     functions["total order"] = lax.lt_to_p.bind
-    assert_like_xla(functions, *grid(*[float_edges(dtype)] * 2))
+    assert_like_xla(functions, *grid(*[float_edges(dtype)] * 2), excused=approximated_by_xla("div"))
+
+
+@pytest.mark.skipif(not on_gpu(), reason="elsewhere XLA's are the reference")
+def test_quotients_and_roots_are_correctly_rounded():
+    x, y = grid(*[float_edges(np.float32)] * 2)
+    ours = fused(lambda x, y: (lax.div(x, y), lax.sqrt(x)), x, y)
+    assert agree(ours[0], x / y, 0).all()
+    assert agree(ours[1], np.sqrt(x), 0).all()
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
@@ -219,7 +235,7 @@ def test_edges_of_functions_of_one_float(dtype):
     functions["logistic as one operation"] = emitting(stablehlo.logistic)
     excused = {
         # Some versions of XLA lose all accuracy near the zeros, or near the ends of the domain.
-        "lgamma": lambda x: abs(x - 1) < 1e-6,
+        "lgamma": lambda x: (abs(x - 1) < 1e-6) | ((x == 2) & on_gpu()),
         "erf_inv": lambda x: (abs(x) > 0.999) & (abs(x) < 1),
         "digamma": lambda x: x == 0,  # NaN in some versions, and infinite in others.
     }
@@ -265,6 +281,8 @@ def test_edges_of_functions_of_one_complex_number(dtype):
     parts = signed([0, 1e-10, 0.5, 1, 2.5, 1000, info.max / 4, np.inf], info.dtype)
     functions = COMPLEX_FUNCTIONS | {"narrow": CONVERSIONS["to complex64"]}
     excused = {"exp": lambda z: np.isinf(z.real) & ~np.isfinite(z.imag)}  # Versions of XLA differ.
+    if on_gpu():  # The sign of a zero follows that of a NaN, which a GPU does not keep.
+        excused["rsqrt"] = lambda z: np.isinf(z.real) & np.isnan(z.imag)
     assert_like_xla(functions, complex_edges(parts, dtype), ulps=ROUGHLY, excused=excused)
 
 
@@ -317,6 +335,7 @@ def assert_accurate(cases, *args):
     assert not {name: error for name, error in errors.items() if not error <= cases[name][2]}
 
 
+@on_the_cpu
 @needs_long_double
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_accuracy_of_elementary_functions(dtype):
@@ -333,6 +352,7 @@ def test_accuracy_of_elementary_functions(dtype):
     assert_accurate(cases, samples(dtype))
 
 
+@on_the_cpu
 @needs_long_double
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_accuracy_of_functions_of_two_floats(dtype):
@@ -349,6 +369,7 @@ def test_accuracy_of_functions_of_two_floats(dtype):
     assert_accurate(cases, x, y)
 
 
+@on_the_cpu
 @needs_long_double
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_exponentials_reach_the_ends_of_the_range(dtype):
@@ -389,6 +410,7 @@ def reflected_digamma(x):
     )
 
 
+@on_the_cpu
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("name", ["lgamma", "digamma"])
 def test_accuracy_of_gamma_functions(name, dtype):
@@ -403,6 +425,7 @@ def test_accuracy_of_gamma_functions(name, dtype):
     assert error.max() <= 4 * np.finfo(dtype).eps
 
 
+@on_the_cpu
 def test_gamma_functions_are_accurate_beside_their_zeros():
     step, euler = 2.0**-40 * np.arange(-8, 9), 0.5772156649015329
     zeta_2 = np.pi**2 / 6

@@ -10,8 +10,6 @@ from jax import lax
 import jaxkernels
 from support import normal, seeded
 
-pytestmark = on_the_cpu
-
 X = normal(seeded("errors"), (300, 3), "float64")
 
 
@@ -61,6 +59,7 @@ def test_a_callback_that_is_given_the_data_stays_with_xla():
     assert compare(program, X).count(f"@{TARGET}") >= 2
 
 
+@on_the_cpu
 def test_the_unfused_copy_costs_nothing_until_it_is_needed():
     with jaxkernels.enabled(fuse="always"):
         lowered = jax.jit(checked(refuse)).lower(X, 9.0)
@@ -81,6 +80,7 @@ def test_the_unfused_copy_keeps_float64_and_runs_beside_any_device():
     assert_close(result, expected, 1e-14)
 
 
+@on_the_cpu
 @pytest.mark.parametrize("mapped", [False, True])
 def test_the_unfused_copy_may_name_a_mesh_of_one_device(mapped):
     mesh = jax.sharding.Mesh(jax.devices()[-1:], ("batch",))

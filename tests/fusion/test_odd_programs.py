@@ -6,13 +6,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from fusion_support import TARGET, compare, on_the_cpu
+from fusion_support import TARGET, compare
 from jax import lax
 
 import jaxkernels
 from support import normal, seeded
-
-pytestmark = on_the_cpu
 
 X = normal(seeded("odd"), (37,), "float64")
 

@@ -2,12 +2,10 @@
 
 import pytest
 import random_programs
-from fusion_support import TARGET, compare, on_the_cpu
+from fusion_support import TARGET, compare
 
 from jaxkernels._src.fusion.batch import axes
-from jaxkernels._src.routing import fusion as routing
-
-pytestmark = on_the_cpu
+from jaxkernels._src.routing import cuda_fusion, fusion
 
 
 def pytest_generate_tests(metafunc):
@@ -19,7 +17,8 @@ def pytest_generate_tests(metafunc):
 
 def test_a_drawn_program_gives_the_unfused_results(seed, monkeypatch):
     # Small arrays then take the paths of large ones.
-    monkeypatch.setattr(routing, "EXPANSIONS", routing.EXPANSIONS[(0, 0, 2, 3)[seed % 4] :])
+    for costs in (fusion, cuda_fusion):
+        monkeypatch.setattr(costs, "EXPANSIONS", costs.EXPANSIONS[(0, -4, -2, -1)[seed % 4] :])
     if seed % 6 == 5:  # With no batch, the lanes hold rows.
         monkeypatch.setattr(axes, "find", lambda _: [])
     function, arguments = random_programs.draw(seed)

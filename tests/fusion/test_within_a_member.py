@@ -6,14 +6,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from fusion_support import assert_close, assert_one_kernel, on_the_cpu
+from fusion_support import assert_close, assert_one_kernel
 from jax import lax
 
 import jaxkernels
 from jaxkernels._src.fusion.batch import axes
 from support import normal, seeded
-
-pytestmark = on_the_cpu
 
 
 def arrays(dtype, *shapes):

@@ -1,32 +1,16 @@
 #include "host/fused/cache.h"
 
 #include <algorithm>
-#include <array>
 #include <map>
 #include <mutex>
+
+#include "registry/crc32.h"
 
 namespace jaxkernels::fused {
 namespace {
 
 constexpr size_t kMostPrograms = 1024;
 constexpr int64_t kMostBytes = int64_t{256} << 20;
-
-// As zlib's crc32.
-uint32_t Crc32(std::string_view bytes, uint32_t crc = 0) {
-  static constexpr auto kTable = [] {
-    std::array<uint32_t, 256> table{};
-    for (uint32_t byte = 0; byte < table.size(); ++byte) {
-      table[byte] = byte;
-      for (int bit = 0; bit < 8; ++bit) {
-        table[byte] = table[byte] >> 1 ^ (table[byte] & 1 ? 0xedb88320 : 0);
-      }
-    }
-    return table;
-  }();
-  crc = ~crc;
-  for (const unsigned char byte : bytes) crc = kTable[(crc ^ byte) & 0xff] ^ crc >> 8;
-  return ~crc;
-}
 
 // Comparing whole images would take longer than many calls do.
 struct Key {

@@ -191,14 +191,14 @@ def platforms_of(lowered: Any) -> tuple[str, ...]:
     return tuple(named or [export.default_export_platform()])
 
 
-def edit_cpu_modules(edit: Callable[..., None], undo: contextlib.ExitStack) -> None:
-    """Calls `edit(module, its callbacks)` on what is lowered for the CPU, if JAX still lets us."""
+def edit_modules(edit: Callable[..., None], undo: contextlib.ExitStack) -> None:
+    """Calls `edit(module, platform, callbacks)` on what is lowered to run, if JAX still lets us."""
 
     def lower_and_edit(*args: Any, **options: Any) -> Any:
         result = lower(*args, **options)
         exporting = getattr(options.get("lowering_parameters"), "for_export", True)
-        if tuple(options.get("platforms", ())) == ("cpu",) and not exporting:
-            edit(result.module, result.host_callbacks)
+        if len(platforms := tuple(options.get("platforms", ()))) == 1 and not exporting:
+            edit(result.module, *platforms, result.host_callbacks)
         return result
 
     with contextlib.suppress(ImportError, AttributeError):

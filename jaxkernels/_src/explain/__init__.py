@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import jax
 
 from jaxkernels._src import overrides
+from jaxkernels._src.routing import cost_model
 
 _PRODUCTS = ("dot_general", "matmul")
 
@@ -69,7 +70,7 @@ def explain(fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Explanation:
     traced = jax.jit(functools.partial(fn, **kwargs)).trace(*args)
     fusing = overrides.FUSING.value
     with overrides.FUSING(fusing and fusing._replace(explaining=True)):
-        module, found, on_cpu = lowered_calls.lower(traced)
+        module, found, platforms = lowered_calls.lower(traced)
 
     calls: list[Call] = []
     stock_products: collections.Counter[str | None] = collections.Counter()
@@ -90,10 +91,10 @@ def explain(fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Explanation:
             for reason, count in stock_products.items()
         ),
     ]
-    if on_cpu and fusing:
+    if fusing and len(platforms) == 1 and cost_model.fuses(platforms[0], fusing.always):
         from jaxkernels._src.fusion import pipeline
 
         explanation.regions, explanation.stops = pipeline.explain(
-            module, fusing.always, fusing.excluded
+            module, platforms[0], fusing.always, fusing.excluded
         )
     return explanation

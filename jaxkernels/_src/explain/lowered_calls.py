@@ -32,9 +32,9 @@ class Found(NamedTuple):
     helpers: tuple[str, ...] = ()  # Our targets within a call that stock JAX serves.
 
 
-def lower(traced: Any) -> tuple[ir.Module, list[Found], bool]:
+def lower(traced: Any) -> tuple[ir.Module, list[Found], tuple[str, ...]]:
     """A new module for `jax.jit(fn).trace(...)`, free of marks; its calls in program order; and
-    whether it is for the CPU."""
+    its platforms."""
     notes: list[Found] = []  # A mark holds an index into these.
     names = {name.removesuffix("_p") for name in dir(jax.lax.linalg) if name.endswith("_p")}
     primitives = set()
@@ -53,7 +53,7 @@ def lower(traced: Any) -> tuple[ir.Module, list[Found], bool]:
         for target, op in modules.custom_calls(module):
             if target in (_BEGIN, _END):
                 op.erase()
-    return module, found, jax_compat.platforms_of(lowered) == ("cpu",)
+    return module, found, jax_compat.platforms_of(lowered)
 
 
 def _note(primitive: Primitive, platform: str, ctx: Any, params: Mapping[str, Any]) -> Found:

@@ -1,17 +1,22 @@
 """The pass from a StableHLO module to one that calls fused kernels."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from jax.interpreters.mlir import ir
 from jaxlib.mlir.dialects import sdy
 
-from jaxkernels._src.fusion import constants, report
+from jaxkernels._src.fusion import calls, constants, report
 from jaxkernels._src.fusion.batch import operations
-from jaxkernels._src.fusion.cpu import encoding, isas
+from jaxkernels._src.fusion.cpu import backend as cpu
+from jaxkernels._src.fusion.cuda import backend as cuda
 from jaxkernels._src.fusion.graph import reading, simplify, writing
 from jaxkernels._src.fusion.graph.nodes import OPAQUE, Block, Node
 from jaxkernels._src.fusion.planner import Planner
+
+# By platform: finds its back end, or says why it has none.
+BACKENDS: dict[str, Callable[[], calls.Backend | str]] = {"cpu": cpu.find, "cuda": cuda.find}
 
 
 def _isolate_errors(body: Block) -> None:
@@ -55,10 +60,12 @@ def _refusal(reason: str) -> report.Report:
     return report.Report((), (report.Stop("the program", "", reason),))
 
 
-def _run(module: Any, always: bool, excluded: frozenset[str], explaining: bool) -> report.Report:
-    isa = isas.find(encoding.active_isa())
-    if isa is None:
-        return _refusal("no code is generated for this processor")
+def _run(
+    module: Any, platform: str, always: bool, excluded: frozenset[str], explaining: bool
+) -> report.Report:
+    backend = BACKENDS[platform]()
+    if isinstance(backend, str):
+        return _refusal(backend)
     with module.context, module.operation.location:
         main, body = reading.read(module)
         if any(map(_has_symbolic_shape, body.walk())):
@@ -66,10 +73,10 @@ def _run(module: Any, always: bool, excluded: frozenset[str], explaining: bool) 
         if not _local_blocks(module, body):
             return _refusal("it runs on several devices, and only the body of a shard_map is fused")
         simplify.forward_invariants(body)
-        constants.propagate(body, isa.machine)
+        constants.propagate(body, backend.machine)
         simplify.remove_dead(body)
         _isolate_errors(body)
-        planner = Planner(isa, always, excluded, explaining)
+        planner = Planner(backend, always, excluded, explaining)
         for block in _local_blocks(module, body):
             planner.fuse(block)
         if planner.kernels and not explaining:
@@ -78,11 +85,11 @@ def _run(module: Any, always: bool, excluded: frozenset[str], explaining: bool) 
     return report.Report(tuple(planner.regions), tuple(planner.stops))
 
 
-def fuse(module: Any, always: bool, excluded: frozenset[str]) -> None:
+def fuse(module: Any, platform: str, always: bool, excluded: frozenset[str]) -> None:
     """Changes the module, unless something is raised."""
-    _run(module, always, excluded, explaining=False)
+    _run(module, platform, always, excluded, explaining=False)
 
 
-def explain(module: Any, always: bool, excluded: frozenset[str]) -> report.Report:
+def explain(module: Any, platform: str, always: bool, excluded: frozenset[str]) -> report.Report:
     """What `fuse` would do."""
-    return _run(module, always, excluded, explaining=True)
+    return _run(module, platform, always, excluded, explaining=True)

@@ -4,18 +4,17 @@ import dataclasses
 import functools
 import math
 
-from jaxkernels._src.fusion import report
+from jaxkernels._src.fusion import calls, report
 from jaxkernels._src.fusion.batch import axes, census, loops, member, operations, regions, votes
 from jaxkernels._src.fusion.batch.axes import Axis
 from jaxkernels._src.fusion.batch.loops import Obstacle
 from jaxkernels._src.fusion.batch.member import Member
 from jaxkernels._src.fusion.batch.regions import Region
-from jaxkernels._src.fusion.cpu import call
-from jaxkernels._src.fusion.cpu.isas import Isa
 from jaxkernels._src.fusion.graph import simplify, writing
 from jaxkernels._src.fusion.graph.nodes import Block, Node, Value, splice
+from jaxkernels._src.fusion.lanes import checking, schedule
 from jaxkernels._src.fusion.lanes.ir import INT32
-from jaxkernels._src.fusion.lowering import prepare
+from jaxkernels._src.fusion.lowering import kernel, prepare
 from jaxkernels._src.routing import fusion as routing
 
 _MOST_AXES = 6  # That are tried in a block. The true batch is nearly always the first.
@@ -30,7 +29,7 @@ class _Plan:
 
 @dataclasses.dataclass
 class Planner:
-    isa: Isa
+    backend: calls.Backend
     always: bool
     excluded: frozenset[str]
     # Only plan, and write no kernels.
@@ -46,7 +45,7 @@ class Planner:
         declined: list[tuple[Region, report.Region]] = []
         for axis in (*candidates, Axis(1)):
             declines = functools.partial(self._declines, axis)
-            cutter = regions.Cutter(block, axis, self.excluded, declines)
+            cutter = regions.Cutter(block, axis, self._refuses, declines)
             obstacles = cutter.obstacles | obstacles
             accepted = []
             for region in cutter.regions():
@@ -67,6 +66,10 @@ class Planner:
                 for inner in loops.running_blocks(node):
                     self.fuse(inner, repeats * (axes.trips(node) if node.op == "while" else 1))
 
+    def _refuses(self, node: Node) -> str | None:
+        excluded = operations.name_of(node) in self.excluded
+        return "it is excluded" if excluded else self.backend.why_not_node(node)
+
     def _declines(self, axis: Axis, node: Node, touched: bool, reads_memory: bool) -> str | None:
         kind = census.kind_of(node)
         if self.always or kind in (None, "loop"):
@@ -86,13 +89,12 @@ class Planner:
         elif (node, 0) not in axis.strides:  # A table that all members share is read in place.
             reads_memory = False
         moved = census.moved(node).size // axis.extent
-        return routing.why_node_stays(kind or "", moved, operand, reads_memory)
+        return self.backend.costs.why_node_stays(kind or "", moved, operand, reads_memory)
 
     def _measure(self, region: Region, batch: list[Axis]) -> _Plan:
         share = member.extract(region, batch)
         votes.localize(share.body)
-        width = census.lanes(share, self.isa.machine.vector_bytes)
-        return _Plan(share, census.take(share, width))
+        return _Plan(share, census.take(share, self.backend.lanes(share)))
 
     def _plan(self, region: Region, axis: Axis, others: list[Axis]) -> _Plan:
         """Spreads the region along further axes, as long as that is predicted to help."""
@@ -102,7 +104,9 @@ class Planner:
                 # Lanes go along the axis whose members lie closest together.
                 wider = sorted([*batch, other], key=lambda each: -max(each.strides.values()))
                 plan = self._measure(region, wider)
-                before, after = (routing.kernel_nanoseconds(x.census) for x in (best, plan))
+                before, after = map(
+                    self.backend.costs.kernel_nanoseconds, (best.census, plan.census)
+                )
                 if after < 0.9 * before:
                     batch, best = [*batch, other], plan
         return best
@@ -114,19 +118,27 @@ class Planner:
         inputs = max((value.size for value in plan.member.body.parameters), default=0)
         if footprint * counts.width > routing.MOST_SCRATCH_BYTES or inputs >= 2**30:
             return "a member is too large"
-        return None if self.always else routing.why_not_worth_it(counts, repeats)
+        if reason := self.backend.why_not_member(plan.member):
+            return reason
+        return None if self.always else self.backend.costs.why_not_worth_it(counts, repeats)
+
+    def _compile(self, plan: _Plan) -> calls.Call:
+        share, backend = plan.member, self.backend
+        share.body = prepare.prepare(share.body)
+        expansion = census.expansion(share, backend.costs)
+        row_lanes = census.row_lanes(share, backend.machine.vector_bytes)
+        procedures = schedule.schedule(kernel.lower(share, backend.machine, *expansion, row_lanes))
+        if self.always:
+            checking.check(procedures)
+        return backend.compile(calls.Kernel(share, procedures), plan.census)
 
     def _calls(self, region: Region, plan: _Plan) -> list[Node]:
         inputs, origin = [each.value for each in plan.member.inputs], region.nodes[-1].origin
         if self.explaining:
             return [Node(writing.EMITTED, inputs, list(region.outputs), origin=origin)]
-        plan.member.body = prepare.prepare(plan.member.body)
-        width = plan.census.width * routing.vectors_in_a_group(plan.census)
-        generated = call.generate(
-            plan.member, dataclasses.replace(plan.census, width=width), self.isa, check=self.always
-        )
-        attributes = {"emit": call.emitter(generated, self.isa)}
-        if generated.program.gave_up is None:
+        call = self._compile(plan)
+        attributes = {"emit": call.emit}
+        if not call.kernel.gives_up:
             return [Node(writing.EMITTED, inputs, list(region.outputs), attributes, [], origin)]
         results, gave_up = [value.twin() for value in region.outputs], Value((), INT32)
         unfused = Block([], [], [])
@@ -141,12 +153,12 @@ class Planner:
         if not accepted:
             return
         self.kernels += len(accepted)
-        calls = {region.nodes[-1]: self._calls(region, plan) for region, plan in accepted}
+        made = {region.nodes[-1]: self._calls(region, plan) for region, plan in accepted}
         gone = {n for region, _ in accepted for n in region.nodes if n.op not in operations.LIGHT}
         nodes = [
             each
             for node in block.nodes
-            for each in (*([] if node in gone else [node]), *calls.get(node, ()))
+            for each in (*([] if node in gone else [node]), *made.get(node, ()))
         ]
         # A light node that only the kernels needed may refer to values that no longer exist.
         uses = [

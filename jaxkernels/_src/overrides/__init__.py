@@ -15,6 +15,7 @@ from jaxkernels._src import routing
 from jaxkernels._src.core import jax_compat, registry, whole_functions
 from jaxkernels._src.factory import stock
 from jaxkernels._src.overrides import in_place
+from jaxkernels._src.routing import cost_model
 
 Names = str | Iterable[str] | None
 Fuse = bool | Literal["always"] | None
@@ -81,13 +82,14 @@ def _lower(
     return rule(ctx, *args)
 
 
-def _fuse(module: Any, callbacks: list[Any], fusing: Fusing) -> None:
+def _fuse(module: Any, platform: str, callbacks: list[Any], fusing: Fusing) -> None:
     try:
         from jaxkernels._src.fusion import pipeline  # Left out of `import jaxkernels`.
         from jaxkernels._src.fusion.cpu import fallbacks
 
-        pipeline.fuse(module, fusing.always, fusing.excluded)
-        fallbacks.defer(module, callbacks)
+        pipeline.fuse(module, platform, fusing.always, fusing.excluded)
+        if platform == "cpu":
+            fallbacks.defer(module, callbacks)
     except Exception as error:
         if fusing.always:
             raise
@@ -99,10 +101,11 @@ def _fuse(module: Any, callbacks: list[Any], fusing: Fusing) -> None:
         )
 
 
-def _edit(module: Any, callbacks: list[Any]) -> None:
-    if FUSING.value and not FUSING.value.explaining:
-        _fuse(module, callbacks, FUSING.value)
-    if ACTIVE.value:
+def _edit(module: Any, platform: str, callbacks: list[Any]) -> None:
+    fusing = FUSING.value
+    if fusing and not fusing.explaining and cost_model.fuses(platform, fusing.always):
+        _fuse(module, platform, callbacks, fusing)
+    if ACTIVE.value and platform == "cpu":
         in_place.mark(module)
 
 
@@ -120,7 +123,7 @@ def _install(undo: contextlib.ExitStack) -> None:
         register = jax_compat.register_uncached if name == "dot_general" else jax_compat.register
         register(primitive, rules, undo)
     whole_functions.install(lambda: FUSING.value, undo)
-    jax_compat.edit_cpu_modules(_edit, undo)
+    jax_compat.edit_modules(_edit, undo)
 
 
 def _hold(holder: object, stacklevel: int) -> bool:
@@ -196,7 +199,7 @@ def enable(*, only: Names = None, exclude: Names = None, fuse: Fuse = None) -> N
       exclude: operations to leave with stock JAX. They are never fused.
       fuse: whether to compile batched programs and loops into single kernels on the CPU, where
         that is predicted to pay. By default, true unless `only` is given. With "always", whatever
-        can be fused is, and an internal error is raised instead of becoming a warning.
+        can be fused is, on CUDA too, and an internal error is raised instead of becoming a warning.
 
     Each call replaces the choice made by the last.
     """

@@ -7,6 +7,7 @@ from jaxkernels._src.fusion.batch import axes, operations
 from jaxkernels._src.fusion.batch.member import Member
 from jaxkernels._src.fusion.graph.nodes import Block, Node, Value
 from jaxkernels._src.routing import fusion as routing
+from jaxkernels._src.routing.cost_model import CostModel
 
 _KINDS = {
     **dict.fromkeys(operations.MOVES, "move"),
@@ -143,8 +144,8 @@ def take(member: Member, width: int) -> routing.Census:
     )
 
 
-def expansion(member: Member) -> tuple[int, int]:
-    """The best of `routing.EXPANSIONS` whose code is not too long."""
+def expansion(member: Member, costs: CostModel) -> tuple[int, int]:
+    """The best of `costs.EXPANSIONS` whose code is not too long."""
     sized = []
     for node, _ in _nodes(member.body, 1):
         if (kind := kind_of(node)) and node.results:
@@ -154,7 +155,7 @@ def expansion(member: Member) -> tuple[int, int]:
             elif kind in ("routine", "loop", "index", "sort"):
                 instructions = entries * (4 if kind == "index" else 1)
             sized.append((kind, moved(node).size, instructions))
-    choices = [*([] if member.batch_shape else [routing.SCALAR_EXPANSION]), *routing.EXPANSIONS]
+    choices = [*([] if member.batch_shape else [costs.SCALAR_EXPANSION]), *costs.EXPANSIONS]
     for small, written in choices:
         length = sum(
             instructions
@@ -164,6 +165,6 @@ def expansion(member: Member) -> tuple[int, int]:
             else 12
             for kind, size, instructions in sized
         )
-        if length <= routing.most_instructions(len(sized)):
+        if length <= costs.most_instructions(len(sized)):
             break
     return small, written

@@ -5,7 +5,7 @@ Two things inside it may cross the batch. A *vote* is `any` or `all`, which the 
 with it must be linear, and XLA adds the terms afterwards.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +33,10 @@ _ADDITIVE = frozenset(
         "complex",
     ]
 )
+
+
+# Why an operation is to be kept out of kernels, beyond what the lane IR lacks.
+Refusal = Callable[[Node], str | None]
 
 
 class Obstacle(NamedTuple):
@@ -134,13 +138,11 @@ def _may_give_up(case: Node, in_loop: bool) -> bool:
     return bool(running) and (in_loop or all(map(operations.seems_to_raise, others)))
 
 
-def admit(top: Node, axis: Axis, excluded: frozenset[str]) -> set[Value] | Obstacle:
+def admit(top: Node, axis: Axis, refuses: Refusal) -> set[Value] | Obstacle:
     """The partial values of a node and of all within it, or why it cannot be in a kernel."""
     inside: set[Value] = set()
     for node in running_nodes(top):
-        reason = operations.why_unsupported(node)
-        if operations.name_of(node) in excluded:
-            reason = "it is excluded"
+        reason = refuses(node) or operations.why_unsupported(node)
         if node.op == "case" and not _may_give_up(node, in_loop=node is not top):
             reason = "it calls Python"
         if reason:

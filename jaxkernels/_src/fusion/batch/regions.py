@@ -26,7 +26,7 @@ class Cutter:
         self,
         block: Block,
         axis: Axis,
-        excluded: frozenset[str],
+        refuses: loops.Refusal,
         declines: Callable[[Node, bool, bool], str | None],
     ) -> None:
         self._block, self._axis = block, axis
@@ -43,7 +43,7 @@ class Cutter:
         self._running: set[Use] = set()
         self.obstacles: dict[Node, Obstacle] = {}
         self._alarms: dict[Node, list[Node]] = {}
-        self._admit(excluded, declines)
+        self._admit(refuses, declines)
         for vote, (*steps, case) in self._alarms.items():
             if case not in self._admitted:
                 self._admitted -= {vote, *steps}
@@ -70,7 +70,7 @@ class Cutter:
         return self._axis.agrees(use) and value not in self._partial
 
     def _admit(
-        self, excluded: frozenset[str], declines: Callable[[Node, bool, bool], str | None]
+        self, refuses: loops.Refusal, declines: Callable[[Node, bool, bool], str | None]
     ) -> None:
         axis = self._axis
         for node in self._block.nodes:
@@ -81,7 +81,7 @@ class Cutter:
             glue = any(axis.agrees(use) and used(use) not in self._partial for use in sources)
             if (not touched and not sources) or node.op == writing.EMITTED:
                 continue
-            verdict = loops.admit(node, axis, excluded)
+            verdict = loops.admit(node, axis, refuses)
             if node in axis.eliminated_by and operations.is_vote(node):
                 if alarm := self._alarm(node):
                     self._alarms[node] = alarm

@@ -17,7 +17,7 @@ from jax.interpreters.mlir import ir
 from jaxlib import xla_client
 from jaxlib.mlir.dialects import func, stablehlo
 
-from jaxkernels._src.fusion.cpu import call
+from jaxkernels._src.fusion import calls
 from jaxkernels._src.fusion.graph import writing
 
 Callback = Callable[..., Any]
@@ -98,7 +98,7 @@ def _replace_branch(case: Any, inputs: list[Any], index: int, acts: bool) -> Non
         stablehlo.ReturnOp(list(case.regions[0].blocks[0].operations[0].operands))
     with ir.InsertionPoint(new.regions[1].blocks.append()):
         config = {"index": np.uint64(index)}
-        callback = call.custom_call("xla_ffi_python_cpu_callback", config, inputs, types)
+        callback = calls.custom_call("xla_ffi_python_cpu_callback", config, inputs, types)
         callback.attributes["has_side_effect"] = ir.BoolAttr.get(acts)
         stablehlo.ReturnOp(list(callback.results))
     for before, after in zip(case.results, new.results, strict=True):

@@ -107,6 +107,9 @@ class Builder:
         procedure = self._procedure(function, args)
         return self._intern("call", procedure.body.yields[0].dtype, args, procedure)
 
+    def library(self, name: str, *args: Scalar) -> Scalar:
+        return self._intern("library", args[0].dtype, args, name)
+
     def call_if(self, flag: Scalar, function: Function, *args: Scalar, usual: Scalar) -> Scalar:
         """`flag.select(function(*args), usual)`, for a slow function that few lanes need."""
         if flag.op == "const":

@@ -46,7 +46,8 @@ ARITHMETIC = {
 COMPARISONS = ("lt", "le", "eq", "ne")  # Only `ne` holds for NaN.
 # The others are `const`, `select`, `convert` (from a float, only within the integer's range),
 # `bitcast`, `any` (over the lanes), `member` (its number in the batch), `load`, `call`, `call_if`,
-# and `bound`, which a Loop, a Branch, a Vote or a Procedure defines.
+# `library` (C's function of that name), and `bound`, which a Loop, a Branch, a Vote or a Procedure
+# defines.
 # Only a kernel with no batch, on a machine with vectors, has two more: `pack` gives each of its
 # uniform arguments a lane, and `lane` takes out the one that its detail names.
 
@@ -59,6 +60,8 @@ class Machine:
     registers: int
     has_fma: bool
     has_rounding: bool
+    has_library: bool = False  # Whether generated code may call C's mathematical functions.
+    can_lodge: bool = True  # See `Array.lodging`.
 
 
 class Scalar:

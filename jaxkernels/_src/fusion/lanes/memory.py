@@ -30,7 +30,7 @@ class Memory:
     lodger_bytes: int = 0
 
 
-class _Lifetimes:
+class Lifetimes:
     """The first and last positions, in program order, at which each thing is needed."""
 
     def __init__(self, body: Block) -> None:
@@ -87,26 +87,26 @@ class _Lifetimes:
         return bisect.bisect(self.votes, first) != bisect.bisect(self.votes, last)
 
 
-def _first_fit(
-    requests: list[tuple[list[int], int, Any]], start: int
+def first_fit(
+    requests: list[tuple[list[int], int, Any]], start: int, line: int = _LINE
 ) -> tuple[dict[Any, int], int]:
     """Offsets for (lifetime, bytes, key), in order of birth, and the bytes used in all."""
     offsets, total = {}, start
     live: list[tuple[int, int, int]] = []  # Start, end and time of death, by address.
     for (birth, death), size, key in requests:
         live = [each for each in live if each[2] >= birth]
-        alignment, offset = min(_LINE, size & -size), start
+        alignment, offset = min(line, size & -size), start
         for begin, end, _ in live:
             if offset + size <= begin:
                 break
             offset = -(-end // alignment) * alignment
         bisect.insort(live, (offset, offset + size, death))
         offsets[key], total = offset, max(total, offset + size)
-    return offsets, -(-total // _LINE) * _LINE
+    return offsets, -(-total // line) * line
 
 
 def allocate(kernel: ir.Procedure, width: int, lodging: bool = False) -> Memory:
-    lifetimes = _Lifetimes(kernel.body)
+    lifetimes = Lifetimes(kernel.body)
     requests: dict[bool, list[Any]] = {False: [], True: []}
     lodgers: list[Any] = []
     for thing, span in lifetimes.spans.items():
@@ -118,8 +118,8 @@ def allocate(kernel: ir.Procedure, width: int, lodging: bool = False) -> Memory:
             size = entries * thing.dtype.itemsize * (width if thing.varying else 1)
             lodges = lodging and in_state and isinstance(thing, Array) and thing.lodging is not None
             (lodgers if lodges else requests[in_state]).append((span, size, thing))
-    in_scratch, scratch_bytes = _first_fit(requests[False], 0)
-    in_state, state_bytes = _first_fit(requests[True], _LINE if lifetimes.votes else 0)
+    in_scratch, scratch_bytes = first_fit(requests[False], 0)
+    in_state, state_bytes = first_fit(requests[True], _LINE if lifetimes.votes else 0)
     places = {thing: Place(False, offset) for thing, offset in in_scratch.items()}
     places.update({thing: Place(True, offset) for thing, offset in in_state.items()})
-    return Memory(places, scratch_bytes, state_bytes, *_first_fit(lodgers, 0))
+    return Memory(places, scratch_bytes, state_bytes, *first_fit(lodgers, 0))

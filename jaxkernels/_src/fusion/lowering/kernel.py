@@ -106,7 +106,7 @@ def lower(
         scope.define(value, _read(scope, member, buffer))
     results = blocks.lower_block(scope)
     placed = set() if member.batch_shape else _compute_in_place(builder, member, results)
-    lodgers = _lodge(builder, member, results)
+    lodgers = _lodge(builder, member, results) if machine.can_lodge else []
     for number, tensor in enumerate(results):
         if number not in placed and number not in lodgers:
             _write(builder, member, number, tensor)

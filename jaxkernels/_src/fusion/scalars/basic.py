@@ -7,6 +7,7 @@ import numpy as np
 from jaxkernels._src.fusion.lanes.ir import BOOL, FLOAT32, FLOAT64, Scalar
 from jaxkernels._src.fusion.scalars import floats
 from jaxkernels._src.fusion.scalars.floats import bits, constant, format_of
+from jaxkernels._src.fusion.scalars.inlining import unless_in_library
 
 _RELATIONS = {"EQ": "eq", "NE": "ne", "LT": "lt", "LE": "le", "GT": "lt", "GE": "le"}
 
@@ -111,6 +112,7 @@ def _long_remainder(x: Scalar, y: Scalar) -> Scalar:
     return valid.select((x < y).select(x, result), math.nan)
 
 
+@unless_in_library("fmod")
 def remainder(x: Scalar, y: Scalar) -> Scalar:
     """C's `fmod`."""
     form, size, modulus = format_of(x), abs(x), abs(y)

@@ -5,7 +5,7 @@ import math
 from jaxkernels._src.fusion.lanes.ir import FLOAT32, FLOAT64, Scalar
 from jaxkernels._src.fusion.scalars import coefficients, floats
 from jaxkernels._src.fusion.scalars.floats import at_least, fma, format_of, polynomial
-from jaxkernels._src.fusion.scalars.inlining import inlined_at_first
+from jaxkernels._src.fusion.scalars.inlining import inlined_at_first, unless_in_library
 
 # The least and greatest numbers whose exponentials are normal.
 _RANGE = {
@@ -51,6 +51,7 @@ def _scale_widely(x: Scalar, rounded: Scalar) -> Scalar:
     return floats.scale(x, half.bitcast(form.dtype)) * floats.power_of_two(rest.bitcast(form.dtype))
 
 
+@unless_in_library("exp")
 @inlined_at_first
 def exp(x: Scalar) -> Scalar:
     least, greatest = _RANGE[x.dtype]
@@ -63,6 +64,7 @@ def small_exp2(r: Scalar) -> Scalar:
     return fma(r, fma(r, polynomial(r, others), first), 1)
 
 
+@unless_in_library("exp2")
 @inlined_at_first
 def exp2(x: Scalar) -> Scalar:
     form = format_of(x)
@@ -71,6 +73,7 @@ def exp2(x: Scalar) -> Scalar:
     return (x < form.bias + 1).select((x < 1 - form.bias).select(0, result), x + math.inf)
 
 
+@unless_in_library("expm1")
 @inlined_at_first
 def expm1(x: Scalar) -> Scalar:
     rounded, r = _reduce(at_least(x, -40))
@@ -84,6 +87,7 @@ def logistic(x: Scalar) -> Scalar:
     return 1 / (exp(-x) + 1)
 
 
+@unless_in_library("tanh")
 @inlined_at_first
 def tanh(x: Scalar) -> Scalar:
     """By the addition formula, with |x| = k log(2) / 2 + r and 2**k known exactly."""
@@ -109,6 +113,7 @@ def _hyperbolic_parts(x: Scalar) -> tuple[Scalar, Scalar, Scalar, Scalar]:
     return growing - decaying, growing + decaying, odd, square * polynomial(square, terms[::2])
 
 
+@unless_in_library("sinh")
 @inlined_at_first
 def sinh(x: Scalar) -> Scalar:
     half_sinh, half_cosh, odd, even = _hyperbolic_parts(x)
@@ -116,6 +121,7 @@ def sinh(x: Scalar) -> Scalar:
     return (abs(x) < format_of(x).eps).select(x, floats.flip_sign(result, x))
 
 
+@unless_in_library("cosh")
 @inlined_at_first
 def cosh(x: Scalar) -> Scalar:
     half_sinh, half_cosh, odd, even = _hyperbolic_parts(x)

@@ -13,7 +13,11 @@ from jaxkernels._src.fusion.scalars import (
     trigonometry,
 )
 from jaxkernels._src.fusion.scalars.floats import careful_polynomial, fma, format_of, polynomial
-from jaxkernels._src.fusion.scalars.inlining import inlined_at_first, never_inlined
+from jaxkernels._src.fusion.scalars.inlining import (
+    inlined_at_first,
+    never_inlined,
+    unless_in_library,
+)
 
 _ASYMPTOTIC = 6.5  # From here on, Stirling's series. Below, the recurrence leads into [1, 2.5].
 _STEPS = range(1, 5)
@@ -52,6 +56,7 @@ def _negative_lgamma(x: Scalar) -> Scalar:
     return (size < 2.0**52).select(result, math.inf).convert(x.dtype)
 
 
+@unless_in_library("lgamma")
 @inlined_at_first
 def lgamma(x: Scalar) -> Scalar:
     return x.builder.call_if(x < 0, _negative_lgamma, x, usual=_positive_lgamma(x))

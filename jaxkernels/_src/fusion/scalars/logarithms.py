@@ -5,7 +5,7 @@ import math
 from jaxkernels._src.fusion.lanes.ir import FLOAT32, Scalar
 from jaxkernels._src.fusion.scalars import coefficients, floats
 from jaxkernels._src.fusion.scalars.floats import bits, fma, format_of, polynomial
-from jaxkernels._src.fusion.scalars.inlining import inlined_at_first
+from jaxkernels._src.fusion.scalars.inlining import inlined_at_first, unless_in_library
 
 
 def _split(x: Scalar) -> tuple[Scalar, Scalar]:
@@ -51,6 +51,7 @@ def ordinary_log(x: Scalar) -> Scalar:
     return _log_of_parts(k, _unscale(x, scaling) - 1)
 
 
+@unless_in_library("log")
 @inlined_at_first
 def log(x: Scalar) -> Scalar:
     k, scaling = _split(x)
@@ -66,12 +67,14 @@ def log2_parts(x: Scalar) -> tuple[Scalar, Scalar]:
     return k, fma(f, high, fma(first * high, second, f * low))
 
 
+@unless_in_library("log2")
 @inlined_at_first
 def log2(x: Scalar) -> Scalar:
     k, rest = log2_parts(x)
     return _with_special_values(k, x) + rest
 
 
+@unless_in_library("log1p")
 @inlined_at_first
 def log1p(x: Scalar) -> Scalar:
     k, scaling = _split(x + 1)
@@ -103,6 +106,7 @@ def precise_log(x: Scalar) -> tuple[Scalar, Scalar]:
     return floats.fast_two_sum(high, low)
 
 
+@unless_in_library("asinh")
 @inlined_at_first
 def asinh(x: Scalar) -> Scalar:
     size = abs(x)
@@ -111,6 +115,7 @@ def asinh(x: Scalar) -> Scalar:
     return floats.flip_sign(result + is_large.select(x.like(math.log(2)), 0), x)
 
 
+@unless_in_library("acosh")
 @inlined_at_first
 def acosh(x: Scalar) -> Scalar:
     excess = x - 1
@@ -119,6 +124,7 @@ def acosh(x: Scalar) -> Scalar:
     return (x < 1).select(math.nan, result + is_large.select(x.like(math.log(2)), 0))
 
 
+@unless_in_library("atanh")
 @inlined_at_first
 def atanh(x: Scalar) -> Scalar:
     size = abs(x)

@@ -5,7 +5,7 @@ import math
 from jaxkernels._src.fusion.lanes.ir import Scalar
 from jaxkernels._src.fusion.scalars import basic, exponentials, floats, logarithms
 from jaxkernels._src.fusion.scalars.floats import fma, format_of
-from jaxkernels._src.fusion.scalars.inlining import inlined_at_first
+from jaxkernels._src.fusion.scalars.inlining import inlined_at_first, unless_in_library
 
 
 def _any_power(x: Scalar, y: Scalar) -> Scalar:
@@ -20,6 +20,7 @@ def _any_power(x: Scalar, y: Scalar) -> Scalar:
     return (x.eq(1) | y.eq(0)).select(1, result)
 
 
+@unless_in_library("pow")
 @inlined_at_first
 def _general_power(x: Scalar, y: Scalar) -> Scalar:
     """The special cases are a third of the work, and most programs meet none of them."""
@@ -33,6 +34,7 @@ def _general_power(x: Scalar, y: Scalar) -> Scalar:
     return x.builder.call_if(~is_usual, _any_power, x, y, usual=usual)
 
 
+@unless_in_library("pow")
 @inlined_at_first
 def _root(x: Scalar, y: Scalar) -> Scalar:
     """For 0 < |y| < 0.99, where the result cannot overflow and log2(x) needs no second word."""
@@ -70,6 +72,7 @@ def power(x: Scalar, y: Scalar) -> Scalar:
     return _general_power(x, y)
 
 
+@unless_in_library("cbrt")
 @inlined_at_first
 def cbrt(x: Scalar) -> Scalar:
     size = abs(x)

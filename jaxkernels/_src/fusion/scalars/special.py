@@ -5,7 +5,11 @@ import math
 from jaxkernels._src.fusion.lanes.ir import FLOAT32, FLOAT64, Scalar
 from jaxkernels._src.fusion.scalars import coefficients, exponentials, floats, logarithms
 from jaxkernels._src.fusion.scalars.floats import fma, polynomial
-from jaxkernels._src.fusion.scalars.inlining import inlined_at_first, never_inlined
+from jaxkernels._src.fusion.scalars.inlining import (
+    inlined_at_first,
+    never_inlined,
+    unless_in_library,
+)
 
 _ERF_IS_ONE = {FLOAT32: 4, FLOAT64: 6}
 _ERFC_IS_ZERO = {FLOAT32: 10, FLOAT64: 28}
@@ -18,6 +22,7 @@ def _enlarged(x: Scalar, excess: Scalar) -> Scalar:
     return fma(x, excess, x) if x.builder.machine.has_fma else x * (excess + 1)
 
 
+@unless_in_library("erf")
 @inlined_at_first
 def erf(x: Scalar) -> Scalar:
     size = floats.at_most(abs(x), _ERF_IS_ONE[x.dtype])
@@ -26,6 +31,7 @@ def erf(x: Scalar) -> Scalar:
     return floats.flip_sign((size >= 1).select(1 - exponentials.moderate_exp(exponent), near), x)
 
 
+@unless_in_library("erfc")
 @inlined_at_first
 def erfc(x: Scalar) -> Scalar:
     size = floats.at_most(abs(x), _ERFC_IS_ZERO[x.dtype])

@@ -7,7 +7,7 @@ import numpy as np
 from jaxkernels._src.fusion.lanes.ir import FLOAT32, FLOAT64, INT64, Scalar
 from jaxkernels._src.fusion.scalars import coefficients, floats, integers
 from jaxkernels._src.fusion.scalars.floats import bits, fma, format_of, polynomial
-from jaxkernels._src.fusion.scalars.inlining import inlined_at_first
+from jaxkernels._src.fusion.scalars.inlining import inlined_at_first, unless_in_library
 
 # Up to here, a few words of pi / 2 reduce an angle accurately.
 _MODERATE = {FLOAT32: 2.0**17, FLOAT64: 2.0**23}
@@ -99,11 +99,13 @@ def _is_huge(x: Scalar) -> Scalar:
     return abs(x) > _MODERATE[x.dtype]
 
 
+@unless_in_library("sin")
 @inlined_at_first
 def sin(x: Scalar) -> Scalar:
     return x.builder.call_if(_is_huge(x), _huge_sin, x, usual=_sin_of_parts(*_reduce(x)))
 
 
+@unless_in_library("cos")
 @inlined_at_first
 def cos(x: Scalar) -> Scalar:
     """All but the last few operations are those of `sin`, so the pair costs little more."""
@@ -111,6 +113,7 @@ def cos(x: Scalar) -> Scalar:
     return x.builder.call_if(_is_huge(x), _huge_cos, x, usual=_sin_of_parts(k + 1, r))
 
 
+@unless_in_library("tan")
 @inlined_at_first
 def tan(x: Scalar) -> Scalar:
     return x.builder.call_if(_is_huge(x), _huge_tan, x, usual=_tan_of_parts(*_reduce(x)))
@@ -135,6 +138,7 @@ def _small_atan(t: Scalar) -> Scalar:
     return fma(t * square, fma(square, polynomial(square, others), first), t)
 
 
+@unless_in_library("atan")
 @inlined_at_first
 def atan(x: Scalar) -> Scalar:
     is_steep = abs(x) > 1
@@ -142,6 +146,7 @@ def atan(x: Scalar) -> Scalar:
     return floats.flip_sign(_angle(is_steep.select(x.like(1), 0), rest), x)
 
 
+@unless_in_library("atan2")
 @inlined_at_first
 def atan2(y: Scalar, x: Scalar) -> Scalar:
     is_steep = abs(y) > abs(x)
@@ -160,6 +165,7 @@ def _asin_parts(x: Scalar) -> tuple[Scalar, Scalar]:
     return is_small, fma(leading * square, polynomial(square, coefficients.ASIN[x.dtype]), leading)
 
 
+@unless_in_library("asin")
 @inlined_at_first
 def asin(x: Scalar) -> Scalar:
     is_small, angle = _asin_parts(x)
@@ -167,6 +173,7 @@ def asin(x: Scalar) -> Scalar:
     return floats.flip_sign(is_small.select(angle, high - angle + low), x)
 
 
+@unless_in_library("acos")
 @inlined_at_first
 def acos(x: Scalar) -> Scalar:
     is_small, angle = _asin_parts(x)

@@ -6,10 +6,10 @@ An entry is written whole and checked when it is read. Whatever goes wrong, the 
 import contextlib
 import hashlib
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 from jaxkernels._src.core import drafts
-from jaxkernels._src.fusion.cpu.linking import Image
 
 _SUFFIX = ".kernel"
 _DIGEST_BYTES = 32
@@ -39,7 +39,7 @@ def key_of(*parts: str) -> str:
     return hashlib.sha256("\0".join(parts).encode()).hexdigest()
 
 
-def fetch(key: str) -> Image | None:
+def fetch(key: str) -> bytes | None:
     if not _limit_bytes():
         return None
     try:
@@ -52,7 +52,7 @@ def fetch(key: str) -> Image | None:
         return None
     with contextlib.suppress(OSError):
         os.utime(path)
-    return Image(contents[8:], int.from_bytes(contents[:8], "little"))
+    return contents
 
 
 def _trim(folder: Path, limit: int) -> None:
@@ -69,9 +69,8 @@ def _trim(folder: Path, limit: int) -> None:
             path.unlink(missing_ok=True)
 
 
-def keep(key: str, image: Image) -> None:
+def keep(key: str, contents: bytes) -> None:
     if limit := _limit_bytes():
-        contents = image.entry.to_bytes(8, "little") + image.code
         with contextlib.suppress(OSError, RuntimeError, ValueError):
             folder = _folder()
             folder.mkdir(0o700, parents=True, exist_ok=True)
@@ -80,3 +79,10 @@ def keep(key: str, image: Image) -> None:
             if _written[folder] * _TRIMS >= limit:
                 _written[folder] = 0
                 _trim(folder, limit)
+
+
+def made_once(key: str, make: Callable[[], bytes]) -> bytes:
+    contents = fetch(key)
+    if contents is None:
+        keep(key, contents := make())
+    return contents

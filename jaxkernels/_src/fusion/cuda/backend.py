@@ -1,0 +1,83 @@
+"""The back end for CUDA."""
+
+import dataclasses
+import functools
+import warnings
+from collections.abc import Callable
+
+import numpy as np
+
+from jaxkernels._src.core import registry
+from jaxkernels._src.fusion import calls
+from jaxkernels._src.fusion.batch.member import Member
+from jaxkernels._src.fusion.cuda import encoding, grid, nvrtc, source, storage, targets, toolchain
+from jaxkernels._src.fusion.cuda.grid import Device, Voting
+from jaxkernels._src.fusion.graph.nodes import Node, Value
+from jaxkernels._src.fusion.lanes import ir
+from jaxkernels._src.routing import cuda_fusion
+from jaxkernels._src.routing.fusion import Census
+
+MACHINE = ir.Machine(0, 64, has_fma=True, has_rounding=True, has_library=True, can_lodge=False)
+_MOST_BUFFERS = 4096 // 8 - 3  # A kernel's parameters, less those that the back end adds.
+
+
+@dataclasses.dataclass(frozen=True)
+class Cuda:
+    device: Device
+    build: Callable[[str], tuple[bytes, bytes]]  # From a source to a cubin and PTX.
+
+    machine = MACHINE
+    costs = cuda_fusion
+
+    def lanes(self, member: Member) -> int:
+        return grid.LANES if member.batch_shape else 1
+
+    def why_not_node(self, node: Node) -> str | None:
+        return targets.why_unsupported(node)
+
+    def why_not_member(self, member: Member) -> str | None:
+        if len(member.inputs) + len(member.outputs) > _MOST_BUFFERS:
+            return "it has more inputs and outputs than a CUDA kernel takes"
+        return "the batch is too large" if member.count >= 2**31 else None
+
+    def compile(self, kernel: calls.Kernel, counts: Census) -> calls.Call:
+        member, body = kernel.member, kernel.procedures[0]
+        votes = any(isinstance(item, ir.Vote) for item in body.body.walk())
+        shape = grid.plan(member.count, counts.width, votes, self.device)
+        places = storage.allocate(body, suspends=shape.voting is Voting.IN_TURNS)
+        shape = grid.within_memory(shape, places.lane_bytes, self.device)
+        text = source.render(member, kernel.procedures, shape, places, kernel.gives_up)
+        calls.dump(kernel, text, lambda: {".cu": text})
+
+        results = kernel.results(rows=shape.groups)
+        cleared = [0] * (len(member.inputs) + len(member.outputs)) + [1] * kernel.gives_up
+        for size, zeros in (
+            (shape.ballot_bytes + shape.header_bytes, shape.ballot_bytes),
+            (shape.workers * shape.width * places.lane_bytes, 0),
+        ):
+            if size:
+                results.append(Value((size,), np.dtype(np.uint8)))
+                cleared.append(zeros)
+        sizes = kernel.buffer_bytes(results)
+        config = encoding.attributes(
+            self.build(text), self.device.capability, shape.launch, sizes, cleared
+        )
+        return calls.Call(kernel, encoding.TARGET, config, results)
+
+
+@functools.cache
+def _warn_once(reason: str) -> None:
+    warnings.warn(f"jaxkernels fuses no programs on CUDA: {reason}.", RuntimeWarning, stacklevel=1)
+
+
+def find() -> Cuda | str:
+    """The back end for this process's GPUs, or why there is none."""
+    library = registry.LIBRARIES["cuda"]
+    if encoding.TARGET not in library.targets:
+        return f"the cuda kernels are {library.state}"
+    try:
+        found = toolchain.local()
+    except nvrtc.UnavailableError as error:
+        _warn_once(str(error))
+        return str(error)
+    return Cuda(found[0], found[1].compile) if found else "this process has no GPU to compile for"

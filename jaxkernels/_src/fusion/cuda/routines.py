@@ -1,0 +1,83 @@
+"""Renders calls of the library's targets, which csrc/cuda/fused/device has in two forms."""
+
+import math
+import string
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from jaxkernels._src.fusion.cuda import expressions, targets
+from jaxkernels._src.fusion.lanes import ir
+
+
+class Use:
+    """One call in a kernel."""
+
+    def __init__(self, routine: ir.Routine) -> None:
+        self._routine, self._signature = routine, targets.signature(routine.target)
+        arguments = (*routine.inputs, *routine.outputs)
+        self._pairs = list(zip(targets.fields(routine.target), arguments, strict=True))
+        self._sizes = targets.sizes_of(routine.target, arguments) or {}
+        self._unrolled = targets.unrolls(targets.short_name(routine.target), self._sizes)
+        # The axes along which one member has several matrices.
+        self._stacks = [x.shape[: len(x.shape) - len(field.core)] for field, x in self._pairs]
+
+    @property
+    def header(self) -> str:
+        return f"cuda/fused/device/{'routines' if self._unrolled else 'operations'}.h"
+
+    @property
+    def computes_indices(self) -> bool:
+        return not self._unrolled or math.prod(self._stacks[-1]) > 1
+
+    def _flags(self) -> dict[str, str]:
+        given = self._routine.attributes
+        return {flag: str(bool(given[flag])).lower() for flag in self._signature.attributes}
+
+    def _shapes(self) -> str:
+        """As csrc/algorithms/core/shapes.h has them."""
+        extents = []
+        for field, x in self._pairs:
+            rows, columns = (1, 1, *targets.core(field, x))[-2:]
+            extents.append(f"{{{rows}, {columns}, {_parts(x.dtype)}, {int(x.dtype.kind == 'i')}}}")
+        operands = len(self._routine.inputs)
+        lists = (
+            [str(self._sizes.get(letter, -1)) for letter in string.ascii_lowercase],
+            extents[:operands],
+            extents[operands:],
+            [f'{{"{flag}", {value}}}' for flag, value in self._flags().items()],
+        )
+        fields = [f"{{{', '.join(each)}}}" for each in lists] + [str(len(x)) for x in lists[1:]]
+        return f"[] {{ return Shapes{{{', '.join(fields)}}}; }}"
+
+    def lines(self, name_of: Callable[[ir.Array], str]) -> Iterator[str]:
+        arrays = []
+        for (_, argument), own in zip(self._pairs, self._stacks, strict=True):
+            steps = (
+                f" + m{axis} * {_parts(argument.dtype) * math.prod(argument.shape[axis + 1 :])}"
+                for axis, extent in enumerate(own)
+                if extent > 1
+            )
+            arrays.append(name_of(argument.array) + "".join(steps))
+        for axis, extent in enumerate(self._stacks[-1]):
+            if extent > 1:
+                yield "#pragma unroll 1"
+                yield f"for (int m{axis} = 0; m{axis} < {extent}; ++m{axis})"
+        function = targets.short_name(self._routine.target).title().replace("_", "")
+        element = _element(self._routine.inputs[0].dtype)
+        if self._unrolled:
+            settings = [element, *map(str, self._sizes.values()), *self._flags().values()]
+            yield f"fused::{function}<{', '.join(settings)}>({', '.join(arrays)});"
+        else:
+            yield f"RunOnStack<plans::{function}, {element}>({self._shapes()},"
+            yield f"  {', '.join(arrays)});"
+
+
+def _parts(dtype: np.dtype) -> int:
+    return 2 if dtype.kind == "c" else 1
+
+
+def _element(dtype: np.dtype) -> str:
+    if dtype.kind == "c":
+        return f"Complex<{expressions.type_name(np.finfo(dtype).dtype)}>"
+    return expressions.type_name(dtype)

@@ -1,0 +1,88 @@
+"""A whole kernel as CUDA C++."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from jaxkernels._src.fusion.batch.member import Member
+from jaxkernels._src.fusion.cuda import routines
+from jaxkernels._src.fusion.cuda.expressions import type_name
+from jaxkernels._src.fusion.cuda.grid import LANES, Grid, Voting
+from jaxkernels._src.fusion.cuda.resuming import ResumingRenderer
+from jaxkernels._src.fusion.cuda.statements import Renderer
+from jaxkernels._src.fusion.cuda.storage import Storage
+from jaxkernels._src.fusion.lanes import ir
+from jaxkernels._src.fusion.lowering import tensors
+from jaxkernels._src.routing import cuda_fusion as routing
+
+ENTRY = "jaxkernels_fused"
+
+
+def _function(out: Renderer, procedure: ir.Procedure) -> None:
+    result = procedure.body.yields[0]
+    parameters = ", ".join(map(out.typed, procedure.parameters))
+    with out.braces(f"__noinline__ {type_name(result.dtype)} {procedure.name}({parameters})"):
+        out.block(procedure.body)
+        out.emit(f"return {out.value(result)};")
+
+
+def _callees_first(procedures: Sequence[ir.Procedure]) -> list[ir.Procedure]:
+    """A function is named once those that it calls are."""
+    return sorted(procedures, key=lambda procedure: (len(procedure.name), procedure.name))
+
+
+def _groups(out: Renderer, body: ir.Block) -> None:
+    grid, slot_bytes = out.grid, out.storage.lane_bytes * out.grid.width
+    slot = "Worker()" if grid.voting is Voting.ALONE else "group"
+    if grid.voting is Voting.IN_TURNS:
+        opening = f"for (Turns<{grid.groups}> ballots(votes); ballots.Next();)"
+    elif grid.workers < grid.groups:
+        opening = f"for (u32 group = Worker(); group < {grid.groups}; group += Workers())"
+    else:
+        lanes = " && Lane() == 0" * (grid.width == 1)
+        opening = f"if (const u32 group = Worker(); group < {grid.groups}{lanes})"
+    with out.braces(opening):
+        if grid.voting is Voting.IN_TURNS:
+            out.emit("const u32 group = ballots.group();", "u32 site = ballots.site();")
+        elif grid.voting is Voting.RESIDENT:
+            out.emit(f"Ballots<{grid.groups}> ballots(votes);")
+        if slot_bytes:
+            out.emit(f"u8* const slot = workspace + u64({slot}) * {slot_bytes};")
+        with out.braces(""):
+            out.block(body)
+        if grid.voting is Voting.IN_TURNS:
+            out.emit("ballots.Finish();", "suspended:;")
+        elif grid.voting is Voting.RESIDENT:
+            out.emit("ballots.Report();")
+
+
+def render(
+    member: Member, procedures: Sequence[ir.Procedure], grid: Grid, storage: Storage, gives_up: bool
+) -> str:
+    """It takes the inputs, the outputs, and those that it needs of a flag, votes and workspace."""
+    (kernel, *functions), inputs = procedures, len(member.inputs)
+    dtypes = [each.value.dtype for each in (*member.inputs, *member.outputs)]
+    settings = (grid, storage, member.batch_shape, len(dtypes) if gives_up else None)
+    in_turns = grid.voting is Voting.IN_TURNS
+    out = ResumingRenderer(kernel.body, *settings) if in_turns else Renderer(*settings)
+    for procedure in _callees_first(functions):
+        _function(out, procedure)
+
+    parameters = [
+        f"{'const ' * (i < inputs)}{type_name(tensors.part_type(dtype)[0])}* __restrict__ buffer{i}"
+        for i, dtype in enumerate(dtypes + [np.dtype(bool)] * gives_up)
+    ]
+    parameters += ["u64* votes"] * bool(grid.ballot_bytes)
+    parameters += ["u8* __restrict__ workspace"] * bool(storage.lane_bytes)
+    items = list(kernel.body.walk())
+    heavy = len(items) > routing.MOST_ITEMS_IN_FEW_REGISTERS
+    bounds = f"{LANES * grid.warps}{', 1' * heavy}"
+    out.emit(f'extern "C" __global__ void __launch_bounds__({bounds}) {ENTRY}(')
+    with out.braces(f"{', '.join(parameters)})"):
+        _groups(out, kernel.body)
+
+    headers = ["cuda/fused/device/lockstep.h", "cuda/fused/device/transfer.h"]
+    headers += sorted({routines.Use(x).header for x in items if isinstance(x, ir.Routine)})
+    opening = [f'#include "{header}"' for header in headers]
+    opening += ["using namespace jaxkernels;", "using namespace jaxkernels::fused;"]
+    return "\n".join([*opening, *out.tables, *out.lines, ""])

@@ -1,0 +1,33 @@
+"""Where programs are fused, and what the compiler asks of a platform's cost model."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from jaxkernels._src.routing.fusion import Census
+
+# By platform: whether `fuse=True` fuses. Long CUDA kernels take too long to compile for that.
+BY_DEFAULT = {"cpu": True, "cuda": False}
+
+
+def fuses(platform: str, always: bool) -> bool:
+    return platform in BY_DEFAULT and (always or BY_DEFAULT[platform])
+
+
+class CostModel(Protocol):
+    """`fusion.py` or `cuda_fusion.py`."""
+
+    @property
+    def EXPANSIONS(self) -> Sequence[tuple[int, int]]: ...
+
+    @property
+    def SCALAR_EXPANSION(self) -> tuple[int, int]: ...
+
+    def most_instructions(self, operations: int) -> int: ...
+
+    def kernel_nanoseconds(self, census: Census) -> float: ...
+
+    def why_not_worth_it(self, census: Census, repeats: float) -> str | None: ...
+
+    def why_node_stays(
+        self, kind: str, moved: int, operand: int, reads_memory: bool
+    ) -> str | None: ...

@@ -1,0 +1,208 @@
+"""What is particular to generated CUDA: transfers, sums, votes among warps, and linear algebra."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import random_programs
+from fusion_support import assert_close, compare, regions
+from jax import lax
+
+import jaxkernels
+from jaxkernels import linalg
+from jaxkernels._src.fusion.cuda import encoding
+from jaxkernels._src.routing import cuda_fusion as routing
+from support import normal, on_gpu, positive_definite, seeded
+
+pytestmark = [pytest.mark.any_jax, pytest.mark.usefixtures("on_cuda")]
+
+CALL = f"@{encoding.TARGET}"
+# One group; groups that all fit on the device; and more than can.
+BATCHES = (19, 4001, 300_007) if on_gpu() else (19, 100, 301)
+
+
+def draw(*shape, dtype="float64"):
+    return normal(seeded("cuda", shape), shape, dtype)
+
+
+def assert_all_fused(function, *arguments, tolerance=1e-9):
+    """Kernels have every loop and every call of our targets."""
+    text = compare(function, *arguments, tolerance=tolerance)
+    assert text.count("@jaxkernels_") == text.count(CALL) > 0
+    assert "stablehlo.while" not in text
+
+
+@pytest.mark.parametrize("seed", [10, 17])
+def test_a_drawn_program_gives_the_unfused_results(seed, monkeypatch):
+    monkeypatch.setattr(routing, "EXPANSIONS", routing.EXPANSIONS[(0, 0, -2, -1)[seed % 4] :])
+    function, arguments = random_programs.draw(seed)
+    assert CALL in compare(function, *arguments)
+
+
+def test_members_are_read_and_written_in_every_layout():
+    def member(short, long, runs, across, flags, z):
+        total = short.sum() + long[::7].sum() + runs.sum() + across.sum() + flags.sum() + z.real[0]
+        return short * total, long + total, runs - total, across * total, flags ^ (total > 0), z + 1
+
+    axes = (0, 0, 1, 1, 0, 1)
+    arguments = [draw(45, 3), draw(45, 171), draw(13, 45, 3), draw(5, 45)]
+    arguments += [draw(45, 35) > 0, draw(2, 45, dtype="complex128")]
+    with jax.numpy_dtype_promotion("standard"):
+        assert_all_fused(jax.vmap(member, axes, axes), *arguments)
+
+
+def test_workers_reuse_their_workspace_and_sums_are_repeatable(monkeypatch):
+    monkeypatch.setattr(routing, "most_workers", lambda *_: 4)
+
+    def loss(w, xs):
+        def member(x):
+            return lax.scan(lambda h, _: (jnp.tanh(w @ h + x), h[0]), x, length=90)[1].sum()
+
+        return jax.vmap(member)(xs).mean()
+
+    arguments = (draw(5, 5) / 4, draw(301, 5))
+    assert_all_fused(jax.grad(loss), *arguments)
+    with jaxkernels.enabled(fuse="always"):
+        gradient = jax.jit(jax.grad(loss))
+        assert len({np.asarray(gradient(*arguments)).tobytes() for _ in range(3)}) == 1
+
+
+def voting(x, limit=jnp.inf, complain=None):
+    """Every outcome shows in the results. Votes come in heads, bodies and both branches."""
+
+    def shrink(x):
+        return lax.while_loop(lambda c: (c[0] > 9).any(), lambda c: (c[0] - 2, c[1] + 1), (x, 0))
+
+    def step(carried):
+        x, count, history, flags = carried
+        x, trips = lax.cond(
+            (x[:, 0] > 8).any(),
+            lambda: shrink(x),
+            lambda: (x + lax.cond((x < -7).all(), lambda: 2.0, lambda: 1.5), -1),
+        )
+        if complain:
+            x = lax.cond((x[:, 1] > limit).any(), lambda: complain(x), lambda: x)
+        history = history.at[:, count].set(x[:, 0] * trips.astype(float))
+        return x, count + 1, history, flags ^ (x > 0)
+
+    start = (x, 0, jnp.zeros((len(x), 40)), x > 1)
+    return lax.while_loop(lambda c: (c[1] < jnp.where(c[0][:, 0] > 9.9, 21, 12)).any(), step, start)
+
+
+@pytest.mark.parametrize("batch", BATCHES)
+def test_votes_span_the_batch(batch):
+    x = draw(batch, 2)
+    x[batch // 2, 0] += 5  # One group decides most votes.
+    assert [each.lockstep for each in regions(voting, x)] == [True]
+    assert_all_fused(voting, x)
+
+
+@pytest.mark.parametrize("batch", BATCHES[1:])
+def test_an_error_in_one_member_ends_the_votes_and_is_raised(batch):
+    def refuse(x):
+        raise ValueError("too large")
+
+    def program(x, limit):
+        return voting(x, limit, lambda x: jax.pure_callback(refuse, jax.typeof(x), x[0, 0]))
+
+    x = draw(batch, 2)
+    x[-1, 1] += 6
+    with jaxkernels.enabled(fuse="always"):
+        lowered = jax.jit(program).lower(x, 0.0)
+    assert CALL in lowered.as_text()
+    compiled = lowered.compile()
+    assert_close(compiled(x, np.inf), jax.jit(voting)(x))
+    with pytest.raises(Exception, match="too large"):
+        jax.block_until_ready(compiled(x, 7.5))
+
+
+def solvers(a, definite, b):
+    factor, (lu, pivots) = (
+        linalg.cholesky(definite, upper=True),
+        jaxkernels.scipy.linalg.lu_factor(a),
+    )
+    triangular = jax.scipy.linalg.solve_triangular
+    return (
+        factor,
+        lax.linalg.lu(a),
+        jaxkernels.scipy.linalg.cho_solve((factor, False), b),
+        jaxkernels.scipy.linalg.lu_solve((lu, pivots), b, trans=2),
+        triangular(definite, b, trans=2, lower=True, unit_diagonal=True),
+        lax.linalg.triangular_solve(definite, b.T, conjugate_a=True),
+        linalg.solve(a, b),
+        linalg.inv(jnp.stack([a, definite])),
+        linalg.det(a),
+        linalg.slogdet(a),
+    )
+
+
+def decompositions(a, definite, b):
+    w, v = lax.linalg.eigh(definite + jnp.tril(a, -1), lower=False, symmetrize_input=False)[::-1]
+    u, s, vh = linalg.svd(a)
+    reflectors, tau = jnp.linalg.qr(b, mode="raw")
+    products = [
+        jaxkernels.lax.linalg.ormqr(reflectors.T, tau, a, left=left, transpose=transpose)
+        for left, transpose in ((True, False), (False, False), (True, True))
+    ]
+    composed = ((v * w[None].astype(v.dtype)) @ v.conj().T, (u * s[None].astype(u.dtype)) @ vh)
+    return w, s, composed, products, jnp.linalg.qr(b), linalg.qr(b, mode="complete"), linalg.qr(b.T)
+
+
+def iterations(a, definite, b):
+    """Invariants of results that are not unique."""
+    t, z = jaxkernels.scipy.linalg.schur(a, "complex")
+    w, v = linalg.eig(a)
+    return (
+        z @ t @ z.conj().T,
+        jnp.abs(w).sum(),
+        jnp.abs(a.astype(v.dtype) @ v - v * w[None]),
+        jaxkernels.scipy.linalg.hessenberg(a),
+        jax.jvp(jaxkernels.scipy.linalg.expm, (a,), (definite,)),
+        linalg.eigvalsh(jnp.kron(definite, jnp.eye(2, dtype=a.dtype))),
+        linalg.svdvals(b),
+        jaxkernels.scipy.linalg.sqrtm(a @ a + definite),
+        jaxkernels.scipy.linalg.lu_factor(b),
+    )
+
+
+@pytest.mark.parametrize(
+    ("member", "dtype", "unrolled"),
+    [
+        (solvers, "float32", True),
+        (solvers, "complex128", True),
+        (solvers, "complex128", False),
+        (decompositions, "complex128", True),
+        (decompositions, "float32", False),
+        (iterations, "float64", False),
+    ],
+)
+def test_linear_algebra_runs_in_the_thread(member, dtype, unrolled, monkeypatch):
+    monkeypatch.setattr(routing, "unrolls", lambda *_: unrolled)
+    a, b = draw(6, 3, 3, dtype=dtype), draw(6, 3, 2, dtype=dtype)
+    definite = positive_definite(seeded("definite"), (6, 3, 3), dtype)
+    definite[1, 2, 2] = np.nan
+    assert_all_fused(jax.vmap(member), a, definite, b, tolerance=2000 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize(
+    ("function", "shape", "reason"),
+    [
+        (linalg.inv, (20, 20), "too large for a CUDA thread"),
+        (linalg.eigh, (5, 5), "its vectors could have other signs"),
+    ],
+)
+def test_what_a_thread_cannot_hold_ends_a_region(function, shape, reason):
+    with jaxkernels.enabled(fuse="always"):
+        explanation = jaxkernels.explain(lambda a: function(jnp.sin(a)), draw(40, *shape))
+    assert reason in repr(explanation)
+
+
+@pytest.mark.skipif(not on_gpu(), reason="needs a GPU")
+@pytest.mark.parametrize("batch", BATCHES[1:])
+def test_a_command_buffer_replays_votes_on_new_data(batch):
+    capturing = {"xla_gpu_enable_command_buffer": "CUSTOM_CALL", "xla_gpu_graph_min_graph_size": 1}
+    x, stock = draw(batch, 2), jax.jit(voting)
+    with jaxkernels.enabled(fuse="always"):
+        compiled = jax.jit(voting).lower(x).compile(capturing)
+    for shift in (0, 3, -2, 0):
+        assert_close(compiled(x + shift), stock(x + shift))
