@@ -1,0 +1,1 @@
+"""Fused programs beside the same programs written by hand in CUDA."""
