@@ -88,7 +88,7 @@ XLA_FFI_DEFINE_HANDLER(kHandler, std::bind_front(Execute, nullptr),
 #else
 XLA_FFI_DEFINE_HANDLER(
     kHandler, Execute,
-    ffi::Ffi::Bind().Ctx<ffi::PlatformStream<void*>>().RemainingArgs().RemainingRets().Attrs(),
+    ffi::Ffi::Bind().Ctx<ffi::PlatformStream<void*> >().RemainingArgs().RemainingRets().Attrs(),
     {ffi::Traits::kCmdBufferCompatible});
 #endif
 
