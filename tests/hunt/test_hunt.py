@@ -67,3 +67,17 @@ def test_functions_of_a_badly_scaled_double_pair():
     assert_small(a @ x + x @ b - b, norm(a) * norm(x), a.dtype, 4)
     logarithm, expected = np.asarray(scipy_linalg.logm(a)), scipy.linalg.logm(a)
     assert norm(logarithm - expected) <= 1e-4 * norm(expected)
+
+
+@pytest.mark.parametrize(("dtype", "weak"), [("float32", 1e-6), ("float64", 2.6e-11)])
+def test_singular_values_that_the_last_two_rows_mislead_about(dtype, weak):
+    """Their smaller singular value, as a shift, is as far from the small values as from the large."""
+    chain = weak * (np.eye(6) + np.eye(6, k=1) + np.eye(6, k=-1))
+    chain[[1, 3], [2, 4]], chain[[2, 4], [1, 3]] = 1, -1
+    ring = weak * (np.eye(6, k=1) - np.eye(6, k=-1) + np.eye(6, k=5))
+    ring[[0, 3, 4], [1, 2, 5]] = 1, -1, 1
+    ring[[1, 2, 3, 4], [2, 1, 4, 3]] *= -1
+    scales = np.linspace(1, 2, 40 if support.EMULATING else 1000)[:, None, None]
+    a = np.concatenate([scales * chain, scales * ring]).astype(dtype)
+    expected = np.linalg.svd(support.wide(a), compute_uv=False)
+    np.testing.assert_allclose(linalg.svdvals(a), expected, atol=60 * np.finfo(dtype).eps)

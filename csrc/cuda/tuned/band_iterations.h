@@ -5,7 +5,7 @@
 #include <cuda_runtime.h>
 
 #include "algorithms/core/quick_math.h"
-#include "algorithms/steps/rotation.h"
+#include "algorithms/steps/bidiagonal.h"
 
 namespace jaxkernels::tuned {
 
@@ -26,6 +26,8 @@ struct alignas(4) Span {
 template <class R>
 inline constexpr R kNegligible = sizeof(R) == 4 ? 0x1p-50 : 0x1p-400;
 inline constexpr int kMostSweepsAValue = 30;
+// A singular value that takes more sweeps than this gets Wilkinson's shift, which costs more.
+inline constexpr int kMostQuickShifts = 5;
 
 // The rotation that takes (f, g) to (length, 0). If both are far below negligible it drops g.
 template <class R>
@@ -123,7 +125,8 @@ class BidiagonalIteration {
 
   template <class Record>
   __device__ __forceinline__ Span Sweep(Record&& record) {
-    while (last_ > 0 && Negligible(band_[last_ - 1], band_[last_].diagonal)) --last_;
+    for (; last_ > 0 && Negligible(band_[last_ - 1], band_[last_].diagonal); --last_) tries_ = 0;
+    ++tries_;
     if (last_ <= 0 || sweeps_left_ == 0) return {};
     --sweeps_left_;
 
@@ -166,6 +169,16 @@ class BidiagonalIteration {
     const R top = Abs(here.diagonal);
     R pivot = TimesSignOf((top - shift) * (1 + shift * QuickReciprocal(top)), here.diagonal);
     R bulge = here.coupling, above = 0;
+    // That shift can stay midway between two squared values. Wilkinson's always converges.
+    if (tries_ > kMostQuickShifts) {
+      ActiveBlock<R> block{};
+      block.top_d = here.diagonal;
+      block.top_e = here.coupling;
+      block.bottom_d0 = band_[last_ - 1].diagonal;
+      block.bottom_e = band_[last_ - 1].coupling;
+      block.bottom_d1 = band_[last_].diagonal;
+      ShiftedFirstColumn(block, pivot, bulge);
+    }
     JK_ROLLED
     for (int i = first; i < last_; ++i) {
       const Band<R> after = band_[i + 2];
@@ -210,7 +223,7 @@ class BidiagonalIteration {
   }
 
   Band<R>* band_;  // Has one spare entry at the end.
-  int last_, sweeps_left_;
+  int last_, sweeps_left_, tries_ = 0;
 };
 
 }  // namespace jaxkernels::tuned
