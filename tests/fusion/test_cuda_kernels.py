@@ -206,3 +206,19 @@ def test_a_command_buffer_replays_votes_on_new_data(batch):
         compiled = jax.jit(voting).lower(x).compile(capturing)
     for shift in (0, 3, -2, 0):
         assert_close(compiled(x + shift), stock(x + shift))
+
+
+def test_a_negation_in_a_chain_of_maxima_keeps_its_sign():
+    """XLA's own code loses it on Hopper, so NumPy is the reference."""
+
+    def step(xp, x):
+        largest = xp.maximum(xp.maximum(x[:, 0], -x[:, 1]), x[:, 2])
+        return xp.stack([largest - 7, x[:, 0], x[:, 1]], 1)
+
+    expected = x = seeded().integers(-99, 99, (40, 3), np.int32)
+    for _ in range(20):
+        expected = step(np, expected)
+    with jaxkernels.enabled(fuse="always"):
+        lowered = jax.jit(lambda x: lax.fori_loop(0, 20, lambda _, x: step(jnp, x), x)).lower(x)
+        assert CALL in lowered.as_text()
+        np.testing.assert_array_equal(lowered.compile()(x), expected)

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxkernels._src.core import registry
+from jaxkernels._src.fusion.cuda import ptx
 
 HEADERS = registry.LIBRARY_FOLDER / "nvrtc"
 # By major version: where its wheel puts the library.
@@ -56,10 +57,11 @@ class Nvrtc:
         self._call(f"Get{what}", program, contents)
         return contents.raw
 
-    def compile(self, source: str, architecture: str) -> bytes:
+    def compile(self, source: str, architecture: str, *, optimize: bool = True) -> bytes:
         """A cubin for an architecture such as `sm_90`, or PTX for one such as `compute_90`."""
         folders = (HEADERS, HEADERS / "cuda/fused/standard")
         options = [*_OPTIONS, f"--gpu-architecture={architecture}", *(f"-I{x}" for x in folders)]
+        options += [] if optimize else ["--ptxas-options=-O0"]
         words = (ctypes.c_char_p * len(options))(*map(os.fsencode, options))
         program = ctypes.c_void_p()
         self._call(
@@ -71,9 +73,13 @@ class Nvrtc:
             except RuntimeError as error:
                 log = self._fetch(program, "ProgramLog").rstrip(b"\0").decode(errors="replace")
                 raise RuntimeError(f"{error}\n{log[:4000]}") from None
-            if architecture.startswith("sm_"):
-                return self._fetch(program, "CUBIN")
-            return self._fetch(program, "PTX").rstrip(b"\0")
+            text = self._fetch(program, "PTX").rstrip(b"\0").decode()
+            at_risk = ptx.has_negation_in_a_chain(text)
+            if not architecture.startswith("sm_"):
+                return (ptx.without_negations(text) if at_risk else text).encode()
+            if at_risk and optimize:
+                return self.compile(source, architecture, optimize=False)
+            return self._fetch(program, "CUBIN")
         finally:
             self._call("DestroyProgram", ctypes.byref(program))
 
