@@ -83,9 +83,18 @@ class SchurOperation {
     plan.Result(1, solver_.z());
   }
 
+  JK_INLINE void Run(const auto& team, const auto& work) const {
+    // At the smallest orders, these loops cost as much as the iteration.
+    if constexpr (!kOnGpu && !kIsComplex<T>) {
+      if (n_ == 2) return RunAt(team, work, Fixed<2>{});
+      if (n_ == 3) return RunAt(team, work, Fixed<3>{});
+    }
+    RunAt(team, work, n_);
+  }
+
+ private:
   template <class Team>
-  JK_INLINE void Run(const Team& team, const auto& work) const {
-    const int n = n_;
+  JK_INLINE void RunAt(const Team& team, const auto& work, auto n) const {
     const Matrix<T> t = work(solver_.t()), z = work(solver_.z());
     const Scaling<V> scaling = ScaleToWorkingRange<false>(team, t, n, n);
     const V status = scaling.Status(solver_.Decompose(team, work, solver_.Permute(team, work)));
@@ -103,7 +112,6 @@ class SchurOperation {
     });
   }
 
- private:
   int n_;
   SchurSolver<T> solver_;
   Array<V> status_;

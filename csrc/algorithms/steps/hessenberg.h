@@ -80,9 +80,12 @@ JK_OUTLINE void ReduceToHessenberg(const Team& team, Matrix<T> a, int n, T* tau)
 // Forms q from the results of ReduceToHessenberg.
 template <class Team, class T>
 JK_OUTLINE void FormHessenbergBasis(const Team& team, Matrix<T> q, Matrix<T> a, int n, T* tau) {
+  if (!kOnGpu && !kIsComplex<T> && n == 2) return SetIdentity(team, q, Fixed<2>{}, Fixed<2>{});
   Share(team, 0, n,
         [&](int i) JK_LAMBDA { q(i, 0) = q(0, i) = FromParts<T>(Splat<RealOf<T>>(i == 0)); });
-  FormQ(team, a.From(1, 0), tau, n - 1, n - 1, q.From(1, 1), n - 1);
+  // On a GPU, a count below that of the columns meets the fault of ptxas in test_ptx.py.
+  const int count = kOnGpu ? n - 1 : hessenberg::CountReflectors<T>(n);
+  FormQ(team, a.From(1, 0), tau, n - 1, count, q.From(1, 1), n - 1);
 }
 
 template <class Team, class T>
