@@ -36,13 +36,24 @@ def _operand(field: Field, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarra
     real = np.finfo(dtype).dtype
     parts = dtype.itemsize // real.itemsize
     x = rng.random((*shape[:-1], parts * shape[-1]), real).view(dtype) / shape[-1]
+    x = np.triu(x) if field.name in ("s", "t") else x  # Schur forms.
     return x + 2 * np.eye(*shape[-2:], dtype=dtype) if len(field.core) == 2 else x
+
+
+def sizes_at(target: registry.Target, n: int) -> dict[str, int]:
+    """The dimensions of a call at order n that are not n."""
+    name = target.name.removeprefix("jaxkernels_")
+    if name in ("gehrd", "stev", "sytrd"):
+        return {"k": n - 1}
+    if name == "pbtrf":  # The drawn operand is positive definite only as a diagonal.
+        return {"w": 1}
+    return {"l": 1, "h": n // 2 + 1, "t": 0, "w": 3, "f": 4}
 
 
 def call_of(target: registry.Target, dtype: str, batch: int, n: int) -> Call:
     """One call, made from the target's signature, which must have no field of type `any`."""
     signature = Signature.parse(target.signature, target.attributes)
-    sizes = {"l": 1, "h": n // 2 + 1, "k": n - (target.name == "jaxkernels_gehrd")}
+    sizes = sizes_at(target, n)
 
     def describe(field: Field) -> tuple[tuple[int, ...], np.dtype]:
         return (batch, *(sizes.get(axis, n) for axis in field.core)), field.dtype(np.dtype(dtype))

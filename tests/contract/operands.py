@@ -103,6 +103,12 @@ def band(diagonals, main):
     return make
 
 
+def real_diagonal(rng, batch, n, dtype):
+    """Above order 32, LAPACK's tridiagonal form keeps the imaginary part of one diagonal entry."""
+    a = general(rng, batch, n, dtype)
+    return np.where(np.eye(n, dtype=bool), a.real, a)
+
+
 def indefinite(rng, batch, n, dtype):
     """Well conditioned, with a small diagonal that makes pivots of order 2 necessary."""
     partner = np.eye(n)[::-1]

@@ -23,6 +23,7 @@ from contract.operands import (
     pivoted,
     pivots,
     real,
+    real_diagonal,
     right_of_zero,
     rows,
     short_vector,
@@ -277,7 +278,7 @@ BANDED = [
     ),
     Row(
         "lax.linalg.tridiagonal",
-        [general],
+        [real_diagonal],
         given(lower=False),
         differentiable=False,
         promotes=False,

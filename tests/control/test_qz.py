@@ -101,8 +101,10 @@ def test_ordqz_puts_first_what_scipy_does(sort):
     }
     test = tests.get(sort, lambda x, y: abs(x.imag) > 0.3 * y)
     for i in range(len(a)):
-        expected = test(*scipy.linalg.ordqz(a[i], b[i], sort)[2:4])
-        assert test(alpha[i], beta[i]).tolist() == expected.tolist()
+        # Some builds of LAPACK leave a rounding error for the infinite eigenvalue's beta.
+        x, y = scipy.linalg.ordqz(a[i], b[i], sort)[2:4]
+        chosen = test(x, np.where(abs(y) < 1e-13, 0, y)).sum()
+        assert test(alpha[i], beta[i]).tolist() == (np.arange(7) < chosen).tolist()
 
 
 @pytest.mark.kernel
