@@ -22,6 +22,7 @@ from jax import Array
 
 import jaxkernels
 from benchmarks import cells, machine
+from benchmarks.runner import sizes_at
 from jaxkernels._src.core import registry
 from jaxkernels._src.core.signature import Field, Signature
 
@@ -72,7 +73,7 @@ def _time(target: registry.Target, dtype: str, n: int, options: argparse.Namespa
     signature, gpu = Signature.parse(target.signature, target.attributes), machine.is_gpu()
     name = target.name.removeprefix("jaxkernels_")
     batch = max(cells.batch_of(n, n, gpu)[0] // options.shrink, 1)
-    sizes = {"k": n - 1} if name == "gehrd" else {"p": 0} if name == "geev" else {}
+    sizes = {"p": 0} if name == "geev" else sizes_at(target, n)
 
     def describe(field: Field) -> tuple[tuple[int, ...], np.dtype]:
         return (batch, *(sizes.get(axis, n) for axis in field.core)), field.dtype(np.dtype(dtype))
@@ -81,7 +82,10 @@ def _time(target: registry.Target, dtype: str, n: int, options: argparse.Namespa
     if gpu:  # Ample for either build.
         workspace = 132 * 13 * (n + 2) ** 2 * np.dtype(dtype).itemsize
         results.append(jax.ShapeDtypeStruct((1, workspace), np.uint8))
-    attributes = {flag: flag in _TRUE_FLAGS for flag in signature.attributes}
+    attributes = {
+        name: name in _TRUE_FLAGS if kind is np.bool_ else kind(1)
+        for name, kind in signature.attributes.items()
+    }
     operands = [_operand(name, field, *describe(field)) for field in signature.operands]
     programs = [
         jax.jit(lambda *xs, call=call: jax.ffi.ffi_call(call, results)(*xs, **attributes))
@@ -100,7 +104,7 @@ def _register_rival(path: Path) -> None:
 def _register_generic_copy(path: Path, folder: str) -> None:
     """Each copy of the library reads the switch at its first call."""
     jax.block_until_ready(jaxkernels.linalg.cholesky(jnp.eye(2)))
-    os.environ["JAXKERNELS_CUDA_GENERIC"] = "1"
+    os.environ["JAXKERNELS_CUDA_KERNELS"] = "generic"
     _register_rival(Path(shutil.copy(path, folder)))
 
 

@@ -85,7 +85,7 @@ if(BUILD_CUDA)
     CUDA_STANDARD 20 CUDA_RUNTIME_LIBRARY Static CUDA_VISIBILITY_PRESET hidden)
   target_compile_definitions(jaxkernels_cuda PRIVATE JK_GPU)
   target_compile_options(jaxkernels_cuda PRIVATE
-    "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-Xfatbin=-compress-all>")
+    "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;--extended-lambda;-Xfatbin=-compress-all>")
   add_cublaslt_target()
 endif()
 

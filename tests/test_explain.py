@@ -55,7 +55,8 @@ def test_reasons_for_the_stock_route(monkeypatch):
 
     assert reason("cpu", 5000) is None
     if registry.LIBRARIES["cuda"].targets:
-        assert reason("cuda", 128) is None and "up to 128x128" in reason("cuda", 129)
+        assert reason("cuda", 128) is None and "so few" in reason("cuda", 129)
+        assert "above 1024" in reason("cuda", 1025)
         assert "static" in reason("cuda", *jax.export.symbolic_shape("n"))
     assert reason("tpu", 3) == "no kernels for tpu"
     monkeypatch.setitem(registry.LIBRARIES, "cuda", registry.Library("not built"))

@@ -22,7 +22,7 @@ inline constexpr int kMostTeamThreads = 512;
 inline constexpr int kBlockThreads = 64;
 inline constexpr int kSingleRegisters = 64;  // The most for a thread in single precision.
 
-// What the tuned kernels are for. Beyond it, Python is told to call stock JAX.
+// What the tuned kernels are for. Beyond it come the blocked ones.
 
 inline constexpr int kLargestOrder = 128;
 inline constexpr int kLargestArea = 128 * 128;  // Of tall and wide matrices.
@@ -72,6 +72,17 @@ constexpr bool QrKeepsColumns(int long_side, int short_side, size_t entry_bytes)
 inline constexpr int kLeastDividedOrder = 28;
 // A panel of the vectors that reflectors act on. Saved modules have workspace for no more.
 inline constexpr int kOrmqrPanelEntries = 8192, kOrmqrPanelVectors = 64;
+
+// Blocked kernels. These are estimates, not the results of a search.
+
+inline constexpr size_t kMostWaveBytes = 512 << 20;
+inline constexpr int kMostMembersAWave = 1 << 15;
+inline constexpr int kLeastPanelWidth = 8;
+// Up to this many right-hand sides each get a block. More are solved for by products.
+inline constexpr int kMostSeparateVectors = 8;
+inline constexpr int kReflectorEntriesAThread = 2;
+// Up to this order, the merges of a level share one launch for their vectors.
+inline constexpr int kLargestPlainMerge = 48;
 
 // Products. Small blocks keep copies in flight while other blocks multiply.
 

@@ -1,10 +1,9 @@
-"""The generic driver: in place of the tuned kernels, beyond them, and with every size of team."""
+"""The generic driver: in place of the tuned kernels, and with every size of team."""
 
 import pytest
 import residuals
 
 import support
-from jaxkernels._src.routing import cuda
 from support.process import run_python
 
 pytestmark = [pytest.mark.kernel, pytest.mark.usefixtures("cuda_kernels")]
@@ -23,20 +22,12 @@ for batch, n, dtype in [(70, 1, "float32"), (70, 5, "complex64"), (9, 12, "float
                         (3, 35, "complex128")]:
     for family in residuals.TUNED:
         residuals.check(family, batch, n, dtype)
+residuals.check(residuals.lu, 2, 180, "float64")
 """
 
 
 def test_it_serves_every_tuned_target():
-    run_python("-c", GENERIC.format(emulating=support.EMULATING), JAXKERNELS_CUDA_GENERIC="1")
-
-
-@pytest.mark.parametrize("family", [residuals.cholesky, residuals.lu, residuals.triangular_solve])
-def test_it_takes_orders_beyond_the_tuned_kernels(family, monkeypatch):
-    needs = cuda.needs
-    monkeypatch.setattr(
-        cuda, "needs", lambda *args, **options: needs(*args, **options)._replace(obstacle=None)
-    )
-    residuals.check(family, 2, 180, "float64")
+    run_python("-c", GENERIC.format(emulating=support.EMULATING), JAXKERNELS_CUDA_KERNELS="generic")
 
 
 @pytest.mark.parametrize("family", [residuals.schur, residuals.eig, residuals.expm])

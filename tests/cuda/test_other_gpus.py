@@ -54,8 +54,9 @@ def test_limits_and_symbolic_sizes():
 
     (k,) = jax.export.symbolic_shape("k")
     assert obstacle("gesv", n=128, k=k) is obstacle("geev", n=500, p=0, q=500) is None
-    assert "up to 128x128" in obstacle("gesv", n=129, k=1)
-    assert "area of 128x128" in obstacle("geqrf", m=4000, n=5, k=5)
+    assert obstacle("gesv", n=5000, k=1) is obstacle("geqrf", m=40_000, n=5, k=5) is None
+    assert "up to 128x128" in obstacle("expm", n=129)
+    assert "too large" in obstacle("gesv", n=50_000, k=1)
     assert "too large" in obstacle("trsqrt", n=40_000)
     assert "static" in obstacle("trsqrt", n=k) and "static" in obstacle("gesv", n=k, k=1)
 

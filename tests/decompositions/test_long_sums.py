@@ -29,8 +29,6 @@ def factors(a):
 @pytest.mark.parametrize("shape", [(300, 4), (4000, 4), (9000, 4), (16000, 1)])
 def test_entries_of_one_size(shape, dtype):
     """Their squares all round the same way. LAPACK's errors are 3 to 12 eps."""
-    if shape[0] * shape[1] > 128**2 and (support.EMULATING or support.on_gpu()):
-        pytest.skip("stock JAX serves this size")
     count, n = 1 if support.EMULATING else 16, shape[1]
     a = (0.3 * seeded(shape).choice([-1, 1], (count, *shape))).astype(dtype)
     q, r, reflected, (u, s, _), (_, s_wide, vh) = support.to_numpy(factors(a))

@@ -143,10 +143,19 @@ def test_a_sharded_program_is_saved_for_one_device(tmp_path, engine):
 
 @needs_cuda_library
 def test_choosing_a_platform(tmp_path):
-    exported = export.export(jax.jit(linalg.inv), platforms=["cuda", "cpu"])(np.eye(200))
+    beyond_cuda = jax.ShapeDtypeStruct((50_000, 50_000), np.float64)
+    exported = export.export(jax.jit(linalg.inv), platforms=["cuda", "cpu"])(beyond_cuda)
     assert b"jaxkernels_inv" in saved(exported, tmp_path)
     with pytest.raises(ValueError, match=r"no cuda target named .*cusolver_getrf_ffi"):
         saved(exported, tmp_path, platform="cuda")
+
+
+@needs_cuda_library
+@pytest.mark.parametrize("name", ["cholesky", "inv", "slogdet", "qr", "eigh", "svd"])
+def test_large_factorisations_are_saved_for_cuda(name, tmp_path):
+    large = jax.ShapeDtypeStruct((3000, 3000), np.float32)
+    exported = export.export(jax.jit(getattr(linalg, name)), platforms=["cuda"])(large)
+    assert b"jaxkernels_" in saved(exported, tmp_path)
 
 
 def test_targets_that_the_runner_lacks_are_refused_by_name(tmp_path):

@@ -265,7 +265,7 @@ def test_upgrading_for_cuda_adds_workspace_and_respects_limits():
     with jax.interpreters.mlir.make_ir_context():
         assert f"x{size}xui8>" in str(jax.extend.mlir.deserialize_portable_artifact(module))
     with pytest.raises(ValueError, match="no cuda target named cusolver_geqrf_ffi"):
-        upgraded(geqrf, spec(2, 200, 200), platform="cuda")
+        upgraded(geqrf, spec(2, 50_000, 50_000), platform="cuda")
 
 
 @pytest.mark.parametrize(

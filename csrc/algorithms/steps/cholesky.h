@@ -65,13 +65,10 @@ JK_INLINE void FactorCholeskyPanel(const Team& team, Matrix<T> a, Rows rows, Fix
   });
 }
 
-// Overwrites `a` with its factor, zero above the diagonal, and returns the status. The triangle
-// of a member that fails is NaN.
+// Overwrites the lower triangle with its factor, zeroes the rest, and returns the first bad pivot.
 template <class Team, class T, class Size>
-JK_INLINE RealOf<T> Cholesky(const Team& team, Matrix<T> a, Size n, bool symmetrize) {
-  using V = RealOf<T>;
-  const V probe = PrepareHermitian(team, a, n, symmetrize);
-  V status{};
+JK_INLINE RealOf<T> FactorCholesky(const Team& team, Matrix<T> a, Size n) {
+  RealOf<T> status{};
   if constexpr (Team::kAlone && kIsFixed<Size>) {
     FactorCholeskyPanel(team, a, n, n, 0, status);
   } else {
@@ -86,10 +83,17 @@ JK_INLINE RealOf<T> Cholesky(const Team& team, Matrix<T> a, Size n, bool symmetr
       FactorCholeskyPanel(team, a.From(j, j), n - j, width, j, status);
     });
   }
-  status = WithInputStatus(status, probe);
-
   ForEach(team, 0, n,
           [&](int i) JK_LAMBDA { For(i + 1, n, [&](int j) JK_LAMBDA { a(i, j) = T{}; }); });
+  return status;
+}
+
+// The same with the whole status. The triangle of a member that fails is NaN.
+template <class Team, class T, class Size>
+JK_INLINE RealOf<T> Cholesky(const Team& team, Matrix<T> a, Size n, bool symmetrize) {
+  using V = RealOf<T>;
+  const V probe = PrepareHermitian(team, a, n, symmetrize);
+  const V status = WithInputStatus(FactorCholesky(team, a, n), probe);
   if (const Mask<V> failed = status != V{}; Any<V>(failed)) {
     ForEach(team, 0, n, [&](int j) JK_LAMBDA {
       For(j, n, [&](int i) JK_LAMBDA { a(i, j) = Select(failed, AllNaN<T>(), a(i, j)); });

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <climits>
 #include <cstdlib>
 #include <string>
 #include <string_view>
@@ -11,33 +12,37 @@
 
 namespace jaxkernels {
 
-// False under JAXKERNELS_CUDA_GENERIC=1, for tests and benchmarks of the driver.
-inline bool MayUseTuned() {
-  static const bool generic = [] {
-    const char* const given = std::getenv("JAXKERNELS_CUDA_GENERIC");
-    return given && std::string_view(given) == "1";
+// JAXKERNELS_CUDA_KERNELS, by which tests and benchmarks ask for `generic` or `blocked` ones.
+inline std::string_view WantedKernels() {
+  static const std::string given = [] {
+    const char* const text = std::getenv("JAXKERNELS_CUDA_KERNELS");
+    return text ? text : "";
   }();
-  return !generic;
+  return given;
 }
 
-// These tell a forecast of a call that would run, but slowly.
+inline bool MayUseTuned() { return WantedKernels() != "generic"; }
 
-inline void NoteLimitOnOrder(const Call& call, int order) {
-  if (!call.forecast || order <= tuning::kLargestOrder) return;
-  const std::string side = std::to_string(tuning::kLargestOrder);
-  call.forecast->limit = "the CUDA kernel takes matrices up to " + side + "x" + side;
+// Whether a call goes to cuda/blocked. Its largest matrix has these sides.
+inline bool UsesBlocked(bool too_large_for_a_block, int rows, int columns) {
+  if (!MayUseTuned()) return false;
+  if (!too_large_for_a_block && (WantedKernels() != "blocked" || rows == 0)) return false;
+  constexpr int64_t kOverhang = 128;  // Of a tile.
+  Require((rows + kOverhang) * (columns + kOverhang) <= INT_MAX,
+          "the matrices are too large: an array holds fewer than 2^31 numbers");
+  return true;
+}
+
+// For order n, with k right-hand sides.
+inline bool SolvesBlocked(int n, int k = 0) {
+  return UsesBlocked(n > tuning::kLargestOrder, n, std::max(n, k));
 }
 
 // `vectors` is the most that a unitary result has.
-inline void NoteLimitOnArea(const Call& call, int rows, int columns, int vectors = 0) {
-  if (!call.forecast) return;
-  if (int64_t{std::max(rows, 1)} * std::max(columns, 1) > tuning::kLargestArea) {
-    const std::string side = std::to_string(tuning::kLargestOrder);
-    call.forecast->limit = "the CUDA kernel takes matrices up to the area of " + side + "x" + side;
-  } else if (vectors > tuning::kLargestFullBasis) {
-    call.forecast->limit =
-        "the CUDA kernel forms full bases up to order " + std::to_string(tuning::kLargestFullBasis);
-  }
+inline bool DecomposesBlocked(int rows, int columns, int vectors = 0) {
+  const bool large = int64_t{std::max(rows, 1)} * std::max(columns, 1) > tuning::kLargestArea ||
+                     vectors > tuning::kLargestFullBasis;
+  return UsesBlocked(large, std::max(rows, columns), std::max(std::min(rows, columns), vectors));
 }
 
 }  // namespace jaxkernels

@@ -2,6 +2,7 @@
 #include "algorithms/ops/multiply_by_q.h"
 #include "algorithms/ops/qr.h"
 #include "algorithms/ops/svd.h"
+#include "cuda/blocked/blocked.h"
 #include "cuda/handlers/choices.h"
 #include "cuda/runtime/driver.h"
 #include "cuda/tuned/tuned.h"
@@ -13,26 +14,32 @@ namespace {
 template <QrGoal kGoal>
 void RunQr(const Call& call) {
   const QrProblem problem = DecodeQr(call, kGoal);
-  NoteLimitOnArea(call, problem.m, problem.n, kGoal == QrGoal::kFactors ? problem.q_columns : 0);
   if (call.HasEmptyResults()) return;
+  const int vectors = kGoal == QrGoal::kFactors ? problem.q_columns : 0;
+  if (DecomposesBlocked(problem.m, problem.n, vectors) && blocked::Qr(call, problem)) return;
   if (MayUseTuned() && (tuned::QrAlone(call, problem) || tuned::Qr(call, problem))) return;
   RunOperationInOneKernel<kQr, QrOperation>(call, kGoal);
 }
 
 void RunOrmqr(const Call& call) {
-  NoteLimitOnArea(call, call.Size('m'), call.Size('k'));
-  if (call.HasEmptyResults() || (MayUseTuned() && tuned::MultiplyByQ(call))) return;
+  if (call.HasEmptyResults()) return;
+  const int m = call.Size('m'), vectors = call.Size(call.Flag("left") ? 'c' : 'r');
+  const bool large = int64_t{m} * std::max(call.Size('k'), 1) > tuning::kLargestArea;
+  if (UsesBlocked(large, m, std::max(call.Size('n'), vectors)) && blocked::MultiplyByQ(call))
+    return;
+  if (MayUseTuned() && tuned::MultiplyByQ(call)) return;
   RunOperationInOneKernel<kOrmqr, MultiplyByQOperation>(call);
 }
 
 void RunEigh(const Call& call) {
-  NoteLimitOnOrder(call, call.Size('n'));
+  if (SolvesBlocked(call.Size('n')) && blocked::Eigh(call)) return;
   if (MayUseTuned() && (tuned::EighAlone(call) || tuned::Eigh(call))) return;
   RunOperationInOneKernel<kSyevd, EighOperation>(call);
 }
 
 void RunSvd(const Call& call) {
-  NoteLimitOnArea(call, call.Size('m'), call.Size('n'), std::max(call.Size('p'), call.Size('q')));
+  const int vectors = std::max(call.Size('p'), call.Size('q'));
+  if (DecomposesBlocked(call.Size('m'), call.Size('n'), vectors) && blocked::Svd(call)) return;
   if (MayUseTuned() && (tuned::SvdAlone(call) || tuned::Svd(call))) return;
   RunOperationInOneKernel<kGesdd, SvdOperation>(call);
 }

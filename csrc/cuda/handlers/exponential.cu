@@ -1,5 +1,4 @@
 #include "algorithms/ops/exponential.h"
-#include "cuda/handlers/choices.h"
 #include "cuda/runtime/driver.h"
 #include "registry/specs/matrix_functions.h"
 
@@ -11,7 +10,10 @@ using AnyOrder = ExponentialOperation<T>;
 
 template <bool kDerivative>
 void Run(const Call& call) {
-  NoteLimitOnOrder(call, call.Size('n'));
+  if (call.forecast && call.Size('n') > tuning::kLargestOrder) {  // It would run, but slowly.
+    const std::string side = std::to_string(tuning::kLargestOrder);
+    call.forecast->limit = "the CUDA kernel takes matrices up to " + side + "x" + side;
+  }
   RunOperation<kExpm, AnyOrder>(call, kDerivative);
 }
 

@@ -1,6 +1,7 @@
 #include "algorithms/ops/cholesky.h"
 #include "algorithms/ops/lu.h"
 #include "algorithms/ops/substitution.h"
+#include "cuda/blocked/blocked.h"
 #include "cuda/handlers/choices.h"
 #include "cuda/runtime/driver.h"
 #include "cuda/tuned/tuned.h"
@@ -9,15 +10,19 @@ namespace jaxkernels {
 namespace {
 
 void RunCholesky(const Call& call) {
-  NoteLimitOnOrder(call, call.Size('n'));
-  if (MayUseTuned() && tuned::Cholesky(call, DecodeCholesky(call))) return;
+  const CholeskyProblem problem = DecodeCholesky(call);
+  if (SolvesBlocked(problem.n) && blocked::Cholesky(call, problem)) return;
+  if (MayUseTuned() && tuned::Cholesky(call, problem)) return;
   RunOperationInOneKernel<kPotrf, CholeskyOperation>(call);
 }
 
 template <LuGoal kGoal>
 void RunLu(const Call& call) {
   const LuProblem problem = DecodeLu(call, kGoal);
-  NoteLimitOnOrder(call, std::max(problem.m, problem.n));
+  const auto [shorter, longer] = std::minmax(problem.m, problem.n);
+  const bool large = longer > tuning::kLargestOrder;
+  if (UsesBlocked(large, longer, std::max(shorter, problem.k)) && blocked::Lu(call, problem))
+    return;
   if (MayUseTuned() && tuned::Lu(call, problem)) return;
   RunOperationInOneKernel<kGetrf, LuOperation>(call, kGoal);
 }
@@ -25,8 +30,9 @@ void RunLu(const Call& call) {
 template <SubstitutionProblem (*kDecode)(const Call&)>
 void RunSubstitution(const Call& call) {
   const SubstitutionProblem problem = kDecode(call);
-  NoteLimitOnOrder(call, problem.n);
-  if (call.HasEmptyResults() || (MayUseTuned() && tuned::Substitute(call, problem))) return;
+  if (call.HasEmptyResults()) return;
+  if (SolvesBlocked(problem.n, problem.k) && blocked::Substitute(call, problem)) return;
+  if (MayUseTuned() && tuned::Substitute(call, problem)) return;
   RunOperationInOneKernel<kTrsm, SubstitutionOperation>(call, problem.sweeps, problem.k,
                                                         problem.in_rows);
 }

@@ -1,5 +1,4 @@
 #include "algorithms/steps/pivoting.h"
-#include "cuda/handlers/choices.h"
 #include "cuda/runtime/team.h"
 #include "registry/specs/factorizations.h"
 
@@ -18,7 +17,6 @@ __global__ void TraceRows(const int32_t* pivots, int32_t* permutation, int64_t b
 
 void RunPivotsToPermutation(const Call& call) {
   const int n = call.Size('n');
-  NoteLimitOnOrder(call, n);
   Launch(TraceRows, call, FixedTeam<1>{}.GridFor(call.batch * n),
          call.operands[0].As<const int32_t>(), call.results[0].As<int32_t>(), call.batch,
          call.Size('k'), n);

@@ -188,8 +188,7 @@ class Merge {
   }
 
   __device__ __forceinline__ R NewValue() const {
-    return j_ < PolesEnd() ? (roots_[j_].origin + roots_[j_].offset) * power_
-                           : band_[sources_[j_]].diagonal;
+    return j_ < PolesEnd() ? roots_[j_].Value() * power_ : band_[sources_[j_]].diagonal;
   }
 
  private:

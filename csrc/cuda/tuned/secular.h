@@ -12,12 +12,15 @@ struct alignas(2 * sizeof(R)) Pole {
   R value, z;
 };
 
-// Measured from the nearest pole, so that its distance to every pole is accurate.
-template <class R>
+// Measured from the nearest pole, so that its distance to every pole is accurate. With kSquares,
+// the equation is in the squares of the poles' values, and so are distances and the offset.
+template <class R, bool kSquares = false>
 struct alignas(2 * sizeof(R)) SecularRoot {
   R origin, offset;
 
-  __device__ R DistanceTo(R value) const { return (value - origin) - offset; }
+  static __device__ R Gap(R a, R b) { return kSquares ? (a - b) * (a + b) : a - b; }
+  __device__ R DistanceTo(R value) const { return Gap(value, origin) - offset; }
+  __device__ R Value() const { return kSquares ? Sqrt(origin * origin + offset) : origin + offset; }
 };
 
 inline constexpr int kMostSecularSteps = 120;
@@ -25,16 +28,16 @@ inline constexpr int kMostSecularSteps = 120;
 // Finds the root above pole j, and returns whether it converged. The poles ascend, they have been
 // deflated at a scale of about 1, and z^T z is at most 2. Each step solves a model with the two
 // nearest poles, matched in value and slope (Li's middle way), and stays within a bracket.
-template <class R>
-__device__ __forceinline__ bool SolveSecular(const Pole<R>* poles, int count, R rho, int j,
-                                             SecularRoot<R>& result) {
+template <class Poles, class R, bool kSquares>
+__device__ __forceinline__ bool SolveSecular(Poles poles, int count, R rho, int j,
+                                             SecularRoot<R, kSquares>& result) {
   constexpr R kTolerance = 2 * Limits<R>::kEpsilon;
   const bool outermost = j == count - 1;
   const int neighbour = outermost ? j - 1 : j + 1;
   const Pole<R> own = poles[j], other = count > 1 ? poles[neighbour] : Pole<R>{own.value - 1, 0};
   R near_weight = rho * own.z * own.z, far_weight = rho * other.z * other.z;
-  R gap = other.value - own.value, low = 0, high = outermost ? 3 * rho : gap;
-  SecularRoot<R> root{own.value, high / 2};
+  R gap = result.Gap(other.value, own.value), low = 0, high = outermost ? 3 * rho : gap;
+  SecularRoot<R, kSquares> root{own.value, high / 2};
   R previous = 0;
   bool converged = false, fixed_weight = false;
 

@@ -1,5 +1,5 @@
 // Hand-tuned variants of operations. Each stays only while it beats the driver, which
-// `JAXKERNELS_CUDA_GENERIC=1 python -m benchmarks` times. Each returns false, having done nothing,
+// `python -m benchmarks.builds generic` times. Each returns false, having done nothing,
 // for a call that is too large for it, or for the shared memory and the workspace together.
 #pragma once
 

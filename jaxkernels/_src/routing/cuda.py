@@ -1,8 +1,9 @@
 """Where stock JAX is faster on a GPU, measured on an H100. csrc/cuda/tuning.h has the rest.
 
-One block serves a matrix, whereas stock spreads a lone one over the GPU. The bounds for that lie
-between timings at orders 64, 96 and 128 and batches of 1, 2 and 100. For other GPUs they are scaled
-by size and float64 rate, which is an estimate.
+One block serves a small matrix, whereas stock spreads a lone one over the GPU. The bounds for that
+lie between timings at orders 64, 96 and 128 and batches of 1, 2 and 100. For other GPUs they are
+scaled by size and float64 rate, which is an estimate. The bounds for large matrices lie between
+timings on an H200, at orders 160 to 1,024 and batches of 1, 8 and 2^26 entries.
 """
 
 import functools
@@ -15,6 +16,7 @@ from jaxkernels._src.routing import products
 
 _FEW = "stock is faster for so few matrices this large"
 _MEASURED_MULTIPROCESSORS = 132
+_LARGEST_SMALL_ORDER = 128
 # A lone block mostly waits for memory and barriers, until float64 is this much slower than float32.
 _HIDDEN_SLOWDOWN = 16
 
@@ -49,13 +51,50 @@ def _outgrows_shared_memory(target: str, problem: Problem) -> bool:
     return needs(target, problem, portable=False).workspace_bytes > 0
 
 
-def _lone_large_qr(target: str, problem: Problem) -> str | None:
+def _few_or_huge(problem: Problem, order: int, *, fewest: float, largest: int = 1024) -> str | None:
+    """For a large matrix, which takes a sequence of launches however small the batch."""
+    if order > largest:
+        return f"stock serves orders above {largest}"
+    return _FEW if problem.batch is not None and problem.batch < fewest else None
+
+
+def _large_cholesky(problem: Problem) -> str | None:
+    n = problem.sizes["n"]
+    return _few_or_huge(problem, n, fewest=512, largest=512) if n > _LARGEST_SMALL_ORDER else None
+
+
+def _large_lu(problem: Problem) -> str | None:
+    order = max(problem.sizes["n"], problem.sizes.get("m", 0))
+    fewest = 8 if order >= 256 else 128
+    return _few_or_huge(problem, order, fewest=fewest) if order > _LARGEST_SMALL_ORDER else None
+
+
+def _large_substitution(problem: Problem) -> str | None:
+    sizes = problem.sizes
+    if sizes["n"] <= _LARGEST_SMALL_ORDER:
+        return None
+    columns = sizes["k"] if "k" in sizes else sizes["c" if problem.params["left"] else "r"]
+    if is_static(columns) and columns <= 8:
+        return _few_or_huge(problem, sizes["n"], fewest=8)
+    return _few_or_huge(problem, sizes["n"], fewest=256, largest=512)
+
+
+def _large_reflectors(problem: Problem) -> str | None:
+    short, long = sorted(problem.sizes[letter] for letter in "mn")
+    if short * long <= _LARGEST_SMALL_ORDER**2:
+        return None
+    return _few_or_huge(problem, short, fewest=max(long / 128, 2))
+
+
+def _few_large_qrs(target: str, problem: Problem) -> str | None:
     slow = _as_if_on_h100(problem, min(problem.sizes["m"], problem.sizes["n"])) > 160
     large = slow or _outgrows_shared_memory(target, problem)
-    return _FEW if large and problem.batch == 1 else None
+    return _FEW if large and problem.batch == 1 else _large_reflectors(problem)
 
 
 def _few_large_eighs(problem: Problem) -> str | None:
+    if (n := problem.sizes["n"]) > _LARGEST_SMALL_ORDER and problem.dtype.kind == "f":
+        return _few_or_huge(problem, n, fewest=1024, largest=256)
     if _outgrows_shared_memory("jaxkernels_syevd", problem):
         return "stock is faster where a matrix outgrows shared memory"
     large = _as_if_on_h100(problem, problem.sizes["n"]) > 104
@@ -65,6 +104,8 @@ def _few_large_eighs(problem: Problem) -> str | None:
 
 def _few_large_svds(problem: Problem) -> str | None:
     short, long = sorted(problem.sizes[letter] for letter in "mn")
+    if short * long > _LARGEST_SMALL_ORDER**2:
+        return _few_or_huge(problem, short, fewest=max(long / 512, 2))
     order = _as_if_on_h100(problem, short)
     fewest = 2 if order > 80 or long > 4096 else 0
     if problem.dtype == "float64" and order > 112:
@@ -104,9 +145,16 @@ def why_tridiagonal_solve_stays(problem: Problem) -> str | None:
 
 SLOWER: dict[str, Callable[[Problem], str | None]] = {
     **{
-        target: functools.partial(_lone_large_qr, target)
+        target: functools.partial(_few_large_qrs, target)
         for target in ("jaxkernels_geqrf", "jaxkernels_orgqr", "jaxkernels_qr")
     },
+    "jaxkernels_ormqr": _large_reflectors,
+    "jaxkernels_potrf": _large_cholesky,
+    **{f"jaxkernels_{name}": _large_lu for name in ("getrf", "gesv", "inv", "det", "slogdet")},
+    **{f"jaxkernels_{name}": _large_substitution for name in ("trsm", "potrs", "getrs")},
+    "jaxkernels_lu_pivots_to_permutation": lambda problem: _few_or_huge(
+        problem, problem.sizes["n"], fewest=0
+    ),
     "jaxkernels_syevd": _few_large_eighs,
     "jaxkernels_gesdd": _few_large_svds,
     "jaxkernels_geev": _few_large_eigs,

@@ -1,0 +1,78 @@
+"""The blocked kernels. `JAXKERNELS_CUDA_KERNELS=blocked` gives them all other kernel tests too."""
+
+import jax
+import numpy as np
+import pytest
+import residuals
+
+import support
+from jaxkernels import linalg
+from jaxkernels._src import routing
+from support import positive_definite, seeded, to_numpy, well_conditioned, wide
+
+pytestmark = [pytest.mark.kernel, pytest.mark.usefixtures("cuda_kernels")]
+
+ORDER = 131
+SIZES = [(1, ORDER, "complex64")]
+if support.on_gpu():
+    SIZES += [
+        (9, 129, "float32"),
+        (3, 300, "complex128"),
+        (2, 515, "float32"),
+        (2, 1030, "float64"),
+    ]
+
+
+@pytest.mark.parametrize("family", residuals.TUNED)
+@pytest.mark.parametrize(("batch", "n", "dtype"), SIZES)
+def test_residuals(family, batch, n, dtype):
+    residuals.check(family, batch, n, dtype)
+
+
+def hard_spectra(n, dtype):
+    """Each deflates differently: repeated, clustered, graded, of low rank, zero, and diagonal."""
+    rng, eps = seeded(n), np.finfo(dtype).eps
+    q = np.linalg.qr(rng.standard_normal((n, n)))[0]
+    steps = np.arange(n)
+    spectra = [steps % 3, 1 + eps * steps, eps ** (2 * steps / n), steps < 2, 0 * steps]
+    wilkinson = np.diag(abs(steps - n // 2)) + np.eye(n, k=1) + np.eye(n, k=-1)
+    members = [q * values @ q.T for values in spectra] + [np.diag(steps % 5), wilkinson]
+    return np.stack([(a + a.T) / 2 for a in members]).astype(dtype)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"] if support.on_gpu() else ["float32"])
+def test_hard_eigenvalues(dtype):
+    residuals.eigh(hard_spectra(400 if support.on_gpu() else ORDER, dtype))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_hard_singular_values(dtype):
+    n = 400 if support.on_gpu() else 35
+    a = np.pad(hard_spectra(n, dtype), [(0, 0), (0, 500), (0, 0)])
+    u, s, vh = to_numpy(linalg.svd(a, full_matrices=False))
+    residuals.assert_orthonormal(u)
+    residuals.assert_orthonormal(vh)
+    residuals.assert_equals(wide(u) * s[..., None, :] @ vh, a)
+    assert (np.diff(s) <= 0).all() and (s >= 0).all() and not s[4].any()
+
+
+def test_statuses():
+    a = positive_definite(seeded(), (3, ORDER, ORDER), "float32")
+    a[1, 100], a[1, :, 100], a[2, 130, 70] = 0, 0, np.inf
+    factor, status = to_numpy(linalg.cholesky_ex(a))
+    assert status.tolist() == [0, 101, -1] and np.isfinite(factor[0]).all()
+    assert (np.isnan(factor[1:]) == np.tri(ORDER, dtype=bool)).all()
+    assert linalg.solve_ex(a, a[..., :1])[1].tolist() == [0, 101, -1]
+    assert linalg.det(a)[1] == 0
+
+
+@pytest.mark.parametrize(
+    ("function", "shape"), [(linalg.inv, (ORDER, ORDER)), (linalg.svdvals, (900, 19))]
+)
+def test_waves_do_not_change_a_members_bits(function, shape, monkeypatch):
+    a = well_conditioned(seeded(), (5, *shape), "float32")
+    at_once = np.asarray(function(a))
+    jax.clear_caches()
+    whole = routing.cuda_workspace
+    monkeypatch.setattr(routing, "cuda_workspace", lambda *call: whole(*call) // 2)
+    np.testing.assert_array_equal(function(a[::-1])[::-1], at_once)
