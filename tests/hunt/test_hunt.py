@@ -71,7 +71,7 @@ def test_functions_of_a_badly_scaled_double_pair():
 
 @pytest.mark.parametrize(("dtype", "weak"), [("float32", 1e-6), ("float64", 2.6e-11)])
 def test_singular_values_that_the_last_two_rows_mislead_about(dtype, weak):
-    """Their smaller singular value, as a shift, is as far from the small values as from the large."""
+    """As a shift, their smaller singular value is midway between the small values and the large."""
     chain = weak * (np.eye(6) + np.eye(6, k=1) + np.eye(6, k=-1))
     chain[[1, 3], [2, 4]], chain[[2, 4], [1, 3]] = 1, -1
     ring = weak * (np.eye(6, k=1) - np.eye(6, k=-1) + np.eye(6, k=5))
