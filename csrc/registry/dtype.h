@@ -31,9 +31,11 @@ constexpr int ByteSize(DType dtype) {
 
 // Whether a comma-separated list of names has this one.
 constexpr bool IsListed(DType dtype, std::string_view names) {
-  for (size_t at = names.find(Name(dtype)); at != names.npos;
-       at = names.find(Name(dtype), at + 1)) {
-    if (at == 0 || names[at - 1] == ',' || names[at - 1] == ' ') return true;
+  // Not `find`, which GCC cannot evaluate at compile time under UBSan.
+  const std::string_view name = Name(dtype);
+  for (size_t at = 0; at < names.size(); ++at) {
+    const bool starts = at == 0 || names[at - 1] == ',' || names[at - 1] == ' ';
+    if (starts && names.substr(at, name.size()) == name) return true;
   }
   return false;
 }
