@@ -15,6 +15,12 @@ void LuInLanes(const LuProblem& problem, ThreadPool& pool);
 template <Isa>
 void SubstituteInLanes(const SubstitutionProblem& problem, ThreadPool& pool);
 
+// One real, square matrix at a time, with its rows in the lanes.
+template <Isa>
+void CholeskyInRows(const CholeskyProblem& problem, ThreadPool& pool);
+template <Isa>
+void LuInRows(const LuProblem& problem, ThreadPool& pool);
+
 // A right-hand side in each lane, for factors that many of them share.
 template <Isa>
 void SubstituteInColumnLanes(const SubstitutionProblem& problem, ThreadPool& pool);

@@ -53,6 +53,17 @@ inline constexpr Crossovers kExponentialCrossovers{6, 64};
 // For operations with no LAPACK form, which beyond these take one matrix at a time.
 inline constexpr Crossovers kOtherCrossovers{24, 256};
 
+// With one matrix's rows in the lanes, Cholesky and LU beat LAPACK up to this order.
+inline constexpr int kLargestInRows = 256;
+// From these orders, LU in rows also beats a full vector of matrices: where a whole matrix is
+// written, and elsewhere.
+inline constexpr int kSmallestInverseInRows = 64;
+inline constexpr int kSmallestSolveInRows = 96;
+// Those kernels fetch this many cache lines after each tile, and solve for this many vectors of
+// right-hand sides at a time.
+inline constexpr int kLinesAhead = 4;
+inline constexpr int kRowPanelVectors = 6;
+
 // With right-hand sides in the lanes and one matrix for all: the largest order, and the fewest
 // right-hand sides.
 inline constexpr int kLargestWithColumnLanes = 256;
@@ -108,7 +119,7 @@ inline constexpr int64_t kLongestInLanes = 1 << 20;
 
 }  // namespace fft
 
-// The lane kernels that serve `batch` matrices of order `n`, or nothing if LAPACK does.
+// The lane kernels that serve `batch` matrices of order `n`, or nothing if it takes one at a time.
 inline std::optional<Isa> ChooseLanes(const Crossovers& crossovers, DType dtype, int64_t batch,
                                       int n) {
   if (n > crossovers.lanes) return std::nullopt;
@@ -116,6 +127,10 @@ inline std::optional<Isa> ChooseLanes(const Crossovers& crossovers, DType dtype,
   const int fewest = (RealDType(dtype) == DType::kFloat32 ? 2 : 1) * (n <= 48 ? 2 : 4);
   if (n <= crossovers.scalar) return batch <= 2 ? Isa::kScalar : ActiveIsa();
   return batch >= fewest ? std::optional(ActiveIsa()) : std::nullopt;
+}
+
+inline bool SuitsRows(DType dtype, int m, int n) {
+  return m == n && n <= kLargestInRows && dtype == RealDType(dtype) && ActiveIsa() != Isa::kScalar;
 }
 
 }  // namespace jaxkernels

@@ -5,8 +5,8 @@ static int Info(void) { return atoi(getenv("FAILING_INFO")); }
 
 int scipy_LAPACKE_dstedc_work(void) { return Info(); }
 int scipy_LAPACKE_dsterf_work(void) { return Info(); }
-int scipy_LAPACKE_dgetrf_work(void) { return Info(); }
-int scipy_LAPACKE_dpotrf_work(void) { return Info(); }
+int scipy_LAPACKE_zgetrf_work(void) { return Info(); }
+int scipy_LAPACKE_zpotrf_work(void) { return Info(); }
 int scipy_LAPACKE_dgeqrf_work(void) { return Info(); }
 int scipy_LAPACKE_dgesdd_work(void) { return Info(); }
 int scipy_LAPACKE_dgehrd_work(void) { return Info(); }

@@ -38,8 +38,8 @@ def meet_failures():
     for routine, function in {
         "stedc": linalg.eigh,
         "sterf": linalg.eigvalsh,
-        "getrf": linalg.det,
-        "potrf": linalg.cholesky,
+        "getrf": lambda a: linalg.det(a + 0j),  # Real ones of this order have kernels of ours.
+        "potrf": lambda a: linalg.cholesky(a + 0j),
         "geqrf": linalg.qr,
         "gesdd": linalg.svd,
         "gehrd": lax.linalg.hessenberg,

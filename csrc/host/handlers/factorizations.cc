@@ -27,18 +27,34 @@ namespace {
 
 void RunCholesky(const Call& call) {
   const CholeskyProblem problem = DecodeCholesky(call);
+  ThreadPool& pool = *call.threads;
   const auto lanes = ChooseLanes(kCholeskyCrossovers, call.dtype, call.batch, problem.n);
-  if (!lanes) return CholeskyWithLapack(problem, *call.threads);
-  WithIsa(*lanes, [&]<Isa kIsa>() { CholeskyInLanes<kIsa>(problem, *call.threads); });
+  if (lanes) {
+    WithIsa(*lanes, [&]<Isa kIsa>() { CholeskyInLanes<kIsa>(problem, pool); });
+  } else if (SuitsRows(call.dtype, problem.n, problem.n)) {
+    WithIsa(ActiveIsa(), [&]<Isa kIsa>() { CholeskyInRows<kIsa>(problem, pool); });
+  } else {
+    CholeskyWithLapack(problem, pool);
+  }
 }
 
 template <LuGoal kGoal>
 void RunLu(const Call& call) {
   const LuProblem problem = DecodeLu(call, kGoal);
+  ThreadPool& pool = *call.threads;
   const int order = OrderOfArea(problem.m, problem.n);
   const auto lanes = ChooseLanes(kLuCrossovers, call.dtype, call.batch, order);
-  if (!lanes) return LuWithLapack(problem, *call.threads);
-  WithIsa(*lanes, [&]<Isa kIsa>() { LuInLanes<kIsa>(problem, *call.threads); });
+  const bool fills = kGoal == LuGoal::kFactors || kGoal == LuGoal::kInverse;
+  // Beside LAPACK's factors, threads share a member's right-hand sides.
+  const bool rows_win =
+      lanes ? order >= (fills ? kSmallestInverseInRows : kSmallestSolveInRows) : problem.k <= order;
+  if (rows_win && SuitsRows(call.dtype, problem.m, problem.n)) {
+    WithIsa(ActiveIsa(), [&]<Isa kIsa>() { LuInRows<kIsa>(problem, pool); });
+  } else if (lanes) {
+    WithIsa(*lanes, [&]<Isa kIsa>() { LuInLanes<kIsa>(problem, pool); });
+  } else {
+    LuWithLapack(problem, pool);
+  }
 }
 
 template <SubstitutionProblem (*kDecode)(const Call&)>
