@@ -56,7 +56,8 @@ class ThreadPool {
 struct Forecast {
   bool portable;  // Whether the call must run on any GPU that we support, not only on those here.
   size_t workspace_bytes = 0;
-  std::string limit;  // If the call is beyond the fast kernels, what they take.
+  std::string limit;             // If the call is beyond the fast kernels, what they take.
+  const char* method = nullptr;  // As in jaxkernels_cuda_needs.
 };
 
 struct Call : Shapes {

@@ -30,7 +30,7 @@ void Rehearse(const jaxkernels_cuda_call& given, Forecast& forecast) {
 jaxkernels_cuda_needs jaxkernels_get_cuda_needs(const jaxkernels_cuda_call* call) {
   thread_local jaxkernels::Forecast forecast;
   thread_local std::string error;
-  forecast = {call->portable != 0, 0, {}};
+  forecast = {call->portable != 0, 0, {}, nullptr};
   error.clear();
   try {
     jaxkernels::Rehearse(*call, forecast);
@@ -40,5 +40,5 @@ jaxkernels_cuda_needs jaxkernels_get_cuda_needs(const jaxkernels_cuda_call* call
   const auto or_null = [](const std::string& text) {
     return text.empty() ? nullptr : text.c_str();
   };
-  return {forecast.workspace_bytes, or_null(forecast.limit), or_null(error)};
+  return {forecast.workspace_bytes, or_null(forecast.limit), or_null(error), forecast.method};
 }

@@ -62,6 +62,18 @@ def test_limits_and_symbolic_sizes():
 
 
 @needs_library
+def test_the_library_says_which_calls_are_blocked():
+    def method(target, **sizes):
+        call = problem("float32", 3, **sizes)
+        return cuda.needs(f"jaxkernels_{target}", call, portable=False).method
+
+    assert method("potrf", n=128) is method("potrs", n=128, k=1) is None
+    assert method("potrf", n=129) == method("potrs", n=129, k=9) == "blocked"
+    assert method("geqrf", m=2049, n=8, k=8) == "blocked"
+    assert method("potrs", n=129, k=8) == "by vector"
+
+
+@needs_library
 def test_the_c_api_answers_without_a_gpu():
     class Call(ctypes.Structure):
         _fields_ = [
@@ -78,6 +90,7 @@ def test_the_c_api_answers_without_a_gpu():
             ("bytes", ctypes.c_size_t),
             ("limit", ctypes.c_char_p),
             ("error", ctypes.c_char_p),
+            ("method", ctypes.c_char_p),
         ]
 
     ask = ctypes.CDLL(registry.LIBRARIES["cuda"].path).jaxkernels_get_cuda_needs

@@ -174,6 +174,9 @@ void Substitute(const Wave& wave, const Sweeps& sweeps, const Stack<S>& a,
 JK_FOR_EACH_ELEMENT(INSTANTIATE)
 
 bool Substitute(const Call& call, const SubstitutionProblem& problem) {
+  if (call.forecast && call.forecast->method && problem.k <= tuning::kMostSeparateVectors) {
+    call.forecast->method = "by vector";
+  }
   return WithElement(call.dtype, [&]<class S>() {
     return ForEachWave(call, [&](const Wave& wave) { RunSubstitution<S>(wave, problem); });
   });

@@ -24,25 +24,27 @@ inline std::string_view WantedKernels() {
 inline bool MayUseTuned() { return WantedKernels() != "generic"; }
 
 // Whether a call goes to cuda/blocked. Its largest matrix has these sides.
-inline bool UsesBlocked(bool too_large_for_a_block, int rows, int columns) {
+inline bool UsesBlocked(const Call& call, bool too_large_for_a_block, int rows, int columns) {
   if (!MayUseTuned()) return false;
   if (!too_large_for_a_block && (WantedKernels() != "blocked" || rows == 0)) return false;
   constexpr int64_t kOverhang = 128;  // Of a tile.
   Require((rows + kOverhang) * (columns + kOverhang) <= INT_MAX,
           "the matrices are too large: an array holds fewer than 2^31 numbers");
+  if (call.forecast && too_large_for_a_block) call.forecast->method = "blocked";
   return true;
 }
 
 // For order n, with k right-hand sides.
-inline bool SolvesBlocked(int n, int k = 0) {
-  return UsesBlocked(n > tuning::kLargestOrder, n, std::max(n, k));
+inline bool SolvesBlocked(const Call& call, int n, int k = 0) {
+  return UsesBlocked(call, n > tuning::kLargestOrder, n, std::max(n, k));
 }
 
 // `vectors` is the most that a unitary result has.
-inline bool DecomposesBlocked(int rows, int columns, int vectors = 0) {
+inline bool DecomposesBlocked(const Call& call, int rows, int columns, int vectors = 0) {
   const bool large = int64_t{std::max(rows, 1)} * std::max(columns, 1) > tuning::kLargestArea ||
                      vectors > tuning::kLargestFullBasis;
-  return UsesBlocked(large, std::max(rows, columns), std::max(std::min(rows, columns), vectors));
+  return UsesBlocked(call, large, std::max(rows, columns),
+                     std::max(std::min(rows, columns), vectors));
 }
 
 }  // namespace jaxkernels

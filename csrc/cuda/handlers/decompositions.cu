@@ -16,7 +16,7 @@ void RunQr(const Call& call) {
   const QrProblem problem = DecodeQr(call, kGoal);
   if (call.HasEmptyResults()) return;
   const int vectors = kGoal == QrGoal::kFactors ? problem.q_columns : 0;
-  if (DecomposesBlocked(problem.m, problem.n, vectors) && blocked::Qr(call, problem)) return;
+  if (DecomposesBlocked(call, problem.m, problem.n, vectors) && blocked::Qr(call, problem)) return;
   if (MayUseTuned() && (tuned::QrAlone(call, problem) || tuned::Qr(call, problem))) return;
   RunOperationInOneKernel<kQr, QrOperation>(call, kGoal);
 }
@@ -25,21 +25,22 @@ void RunOrmqr(const Call& call) {
   if (call.HasEmptyResults()) return;
   const int m = call.Size('m'), vectors = call.Size(call.Flag("left") ? 'c' : 'r');
   const bool large = int64_t{m} * std::max(call.Size('k'), 1) > tuning::kLargestArea;
-  if (UsesBlocked(large, m, std::max(call.Size('n'), vectors)) && blocked::MultiplyByQ(call))
+  if (UsesBlocked(call, large, m, std::max(call.Size('n'), vectors)) && blocked::MultiplyByQ(call))
     return;
   if (MayUseTuned() && tuned::MultiplyByQ(call)) return;
   RunOperationInOneKernel<kOrmqr, MultiplyByQOperation>(call);
 }
 
 void RunEigh(const Call& call) {
-  if (SolvesBlocked(call.Size('n')) && blocked::Eigh(call)) return;
+  if (SolvesBlocked(call, call.Size('n')) && blocked::Eigh(call)) return;
   if (MayUseTuned() && (tuned::EighAlone(call) || tuned::Eigh(call))) return;
   RunOperationInOneKernel<kSyevd, EighOperation>(call);
 }
 
 void RunSvd(const Call& call) {
   const int vectors = std::max(call.Size('p'), call.Size('q'));
-  if (DecomposesBlocked(call.Size('m'), call.Size('n'), vectors) && blocked::Svd(call)) return;
+  if (DecomposesBlocked(call, call.Size('m'), call.Size('n'), vectors) && blocked::Svd(call))
+    return;
   if (MayUseTuned() && (tuned::SvdAlone(call) || tuned::Svd(call))) return;
   RunOperationInOneKernel<kGesdd, SvdOperation>(call);
 }

@@ -11,7 +11,7 @@ namespace {
 
 void RunCholesky(const Call& call) {
   const CholeskyProblem problem = DecodeCholesky(call);
-  if (SolvesBlocked(problem.n) && blocked::Cholesky(call, problem)) return;
+  if (SolvesBlocked(call, problem.n) && blocked::Cholesky(call, problem)) return;
   if (MayUseTuned() && tuned::Cholesky(call, problem)) return;
   RunOperationInOneKernel<kPotrf, CholeskyOperation>(call);
 }
@@ -21,7 +21,7 @@ void RunLu(const Call& call) {
   const LuProblem problem = DecodeLu(call, kGoal);
   const auto [shorter, longer] = std::minmax(problem.m, problem.n);
   const bool large = longer > tuning::kLargestOrder;
-  if (UsesBlocked(large, longer, std::max(shorter, problem.k)) && blocked::Lu(call, problem))
+  if (UsesBlocked(call, large, longer, std::max(shorter, problem.k)) && blocked::Lu(call, problem))
     return;
   if (MayUseTuned() && tuned::Lu(call, problem)) return;
   RunOperationInOneKernel<kGetrf, LuOperation>(call, kGoal);
@@ -31,7 +31,7 @@ template <SubstitutionProblem (*kDecode)(const Call&)>
 void RunSubstitution(const Call& call) {
   const SubstitutionProblem problem = kDecode(call);
   if (call.HasEmptyResults()) return;
-  if (SolvesBlocked(problem.n, problem.k) && blocked::Substitute(call, problem)) return;
+  if (SolvesBlocked(call, problem.n, problem.k) && blocked::Substitute(call, problem)) return;
   if (MayUseTuned() && tuned::Substitute(call, problem)) return;
   RunOperationInOneKernel<kTrsm, SubstitutionOperation>(call, problem.sweeps, problem.k,
                                                         problem.in_rows);

@@ -22,6 +22,7 @@ class Gpu(NamedTuple):
 class Needs(NamedTuple):
     workspace_bytes: int
     obstacle: str | None  # Why the target should not get the call.
+    method: str | None = None  # "blocked" or "by vector" where a block cannot hold a member.
 
 
 def local_gpu() -> Gpu:
@@ -41,10 +42,10 @@ def ask(library: str, target: registry.Target, problem: Problem, *, portable: bo
             if len(letter) == 1 and letter.isascii()
         }
         batch = _LARGE if problem.batch is None else max(problem.batch, 1)
-        workspace_bytes, limit, error = registry.loader.cuda_needs(
+        workspace_bytes, limit, error, method = registry.loader.cuda_needs(
             library, target.name, problem.dtype.name, batch, sizes, attributes, portable
         )
-        return Needs(workspace_bytes, limit or error)
+        return Needs(workspace_bytes, limit or error, method)
 
     needs = with_symbols_as(_LARGE)
     if is_static(*problem.sizes.values()):

@@ -10,13 +10,14 @@ import functools
 import warnings
 from collections.abc import Callable
 
+import numpy as np
+
 from jaxkernels._src.core import cuda_needs, registry
 from jaxkernels._src.core.problem import Problem, is_static
 from jaxkernels._src.routing import products
 
 _FEW = "stock is faster for so few matrices this large"
 _MEASURED_MULTIPROCESSORS = 132
-_LARGEST_SMALL_ORDER = 128
 # A lone block mostly waits for memory and barriers, until float64 is this much slower than float32.
 _HIDDEN_SLOWDOWN = 16
 
@@ -58,53 +59,56 @@ def _few_or_huge(problem: Problem, order: int, *, fewest: float, largest: int = 
     return _FEW if problem.batch is not None and problem.batch < fewest else None
 
 
-def _large_cholesky(problem: Problem) -> str | None:
-    n = problem.sizes["n"]
-    return _few_or_huge(problem, n, fewest=512, largest=512) if n > _LARGEST_SMALL_ORDER else None
+def _method(target: str, problem: Problem) -> str | None:
+    return needs(target, problem, portable=False).method
 
 
-def _large_lu(problem: Problem) -> str | None:
+def _large_cholesky(target: str, problem: Problem) -> str | None:
+    if not _method(target, problem):
+        return None
+    return _few_or_huge(problem, problem.sizes["n"], fewest=512, largest=512)
+
+
+def _large_lu(target: str, problem: Problem) -> str | None:
+    if not _method(target, problem):
+        return None
     order = max(problem.sizes["n"], problem.sizes.get("m", 0))
-    fewest = 8 if order >= 256 else 128
-    return _few_or_huge(problem, order, fewest=fewest) if order > _LARGEST_SMALL_ORDER else None
+    return _few_or_huge(problem, order, fewest=8 if order >= 256 else 128)
 
 
-def _large_substitution(problem: Problem) -> str | None:
-    sizes = problem.sizes
-    if sizes["n"] <= _LARGEST_SMALL_ORDER:
+def _large_substitution(target: str, problem: Problem) -> str | None:
+    method, n = _method(target, problem), problem.sizes["n"]
+    if method == "by vector":
+        return _few_or_huge(problem, n, fewest=8)
+    return _few_or_huge(problem, n, fewest=256, largest=512) if method else None
+
+
+def _large_reflectors(target: str, problem: Problem) -> str | None:
+    if not _method(target, problem):
         return None
-    columns = sizes["k"] if "k" in sizes else sizes["c" if problem.params["left"] else "r"]
-    if is_static(columns) and columns <= 8:
-        return _few_or_huge(problem, sizes["n"], fewest=8)
-    return _few_or_huge(problem, sizes["n"], fewest=256, largest=512)
-
-
-def _large_reflectors(problem: Problem) -> str | None:
     short, long = sorted(problem.sizes[letter] for letter in "mn")
-    if short * long <= _LARGEST_SMALL_ORDER**2:
-        return None
     return _few_or_huge(problem, short, fewest=max(long / 128, 2))
 
 
 def _few_large_qrs(target: str, problem: Problem) -> str | None:
     slow = _as_if_on_h100(problem, min(problem.sizes["m"], problem.sizes["n"])) > 160
     large = slow or _outgrows_shared_memory(target, problem)
-    return _FEW if large and problem.batch == 1 else _large_reflectors(problem)
+    return _FEW if large and problem.batch == 1 else _large_reflectors(target, problem)
 
 
-def _few_large_eighs(problem: Problem) -> str | None:
-    if (n := problem.sizes["n"]) > _LARGEST_SMALL_ORDER and problem.dtype.kind == "f":
-        return _few_or_huge(problem, n, fewest=1024, largest=256)
-    if _outgrows_shared_memory("jaxkernels_syevd", problem):
+def _few_large_eighs(target: str, problem: Problem) -> str | None:
+    if _method(target, problem) and problem.dtype.kind == "f":
+        return _few_or_huge(problem, problem.sizes["n"], fewest=1024, largest=256)
+    if _outgrows_shared_memory(target, problem):
         return "stock is faster where a matrix outgrows shared memory"
     large = _as_if_on_h100(problem, problem.sizes["n"]) > 104
     # For one matrix, stock calls a slower routine.
     return _FEW if large and problem.batch != 1 and _fewer_than(problem, 32) else None
 
 
-def _few_large_svds(problem: Problem) -> str | None:
+def _few_large_svds(target: str, problem: Problem) -> str | None:
     short, long = sorted(problem.sizes[letter] for letter in "mn")
-    if short * long > _LARGEST_SMALL_ORDER**2:
+    if _method(target, problem):
         return _few_or_huge(problem, short, fewest=max(long / 512, 2))
     order = _as_if_on_h100(problem, short)
     fewest = 2 if order > 80 or long > 4096 else 0
@@ -137,26 +141,35 @@ def why_dot_general_stays(problem: Problem) -> str | None:
     return products.XLA_IS_FASTER if problem.dtype == "float32" else None
 
 
+def cosines_by_product(dtype: np.dtype, n: int) -> bool:
+    """Whether a product with the transform's matrix beats the passes around cuFFT. An estimate."""
+    double = dtype == "float64" and registry.LIBRARIES["cuda"].targets
+    return n * max(cuda_needs.local_gpu().float64_slowdown / 2 if double else 1, 1) <= 256
+
+
 def why_tridiagonal_solve_stays(problem: Problem) -> str | None:
     """One thread of ours eliminates a whole system, which cuSPARSE splits. An estimate."""
     n = problem.sizes["n"]
     return _FEW if is_static(n) and n > 256 and _fewer_than(problem, n / 64) else None
 
 
+def _each(
+    rule: Callable[[str, Problem], str | None], *names: str
+) -> dict[str, Callable[[Problem], str | None]]:
+    return {f"jaxkernels_{name}": functools.partial(rule, f"jaxkernels_{name}") for name in names}
+
+
 SLOWER: dict[str, Callable[[Problem], str | None]] = {
-    **{
-        target: functools.partial(_few_large_qrs, target)
-        for target in ("jaxkernels_geqrf", "jaxkernels_orgqr", "jaxkernels_qr")
-    },
-    "jaxkernels_ormqr": _large_reflectors,
-    "jaxkernels_potrf": _large_cholesky,
-    **{f"jaxkernels_{name}": _large_lu for name in ("getrf", "gesv", "inv", "det", "slogdet")},
-    **{f"jaxkernels_{name}": _large_substitution for name in ("trsm", "potrs", "getrs")},
+    **_each(_few_large_qrs, "geqrf", "orgqr", "qr"),
+    **_each(_large_reflectors, "ormqr"),
+    **_each(_large_cholesky, "potrf"),
+    **_each(_large_lu, "getrf", "gesv", "inv", "det", "slogdet"),
+    **_each(_large_substitution, "trsm", "potrs", "getrs"),
+    **_each(_few_large_eighs, "syevd"),
+    **_each(_few_large_svds, "gesdd"),
     "jaxkernels_lu_pivots_to_permutation": lambda problem: _few_or_huge(
         problem, problem.sizes["n"], fewest=0
     ),
-    "jaxkernels_syevd": _few_large_eighs,
-    "jaxkernels_gesdd": _few_large_svds,
     "jaxkernels_geev": _few_large_eigs,
     "jaxkernels_matmul": functools.partial(products.why_xla_product, _product_pays),
 }
