@@ -60,5 +60,11 @@ def emulate(monkeypatch, folder):
     if not EMULATOR.exists():
         pytest.skip("install with JAXKERNELS_CUDA_EMULATOR=ON")
     _register()
+    if not registry.LIBRARIES["cuda"].targets:  # It says which calls are well formed.
+        state, entries = registry.read(EMULATOR)
+        targets = {target.name: target for target, _ in entries}
+        monkeypatch.setitem(
+            registry.LIBRARIES, "cuda", registry.Library(state, targets, str(EMULATOR))
+        )
     emulated = backend.Cuda(DEVICE, functools.partial(build, folder))
     monkeypatch.setitem(pipeline.BACKENDS, "cpu", lambda: emulated)

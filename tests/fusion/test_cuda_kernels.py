@@ -10,7 +10,9 @@ from jax import lax
 
 import jaxkernels
 from jaxkernels import linalg
+from jaxkernels._src.core import registry
 from jaxkernels._src.fusion.cuda import encoding
+from jaxkernels._src.fusion.cuda.stack_operations import OPERATIONS
 from jaxkernels._src.routing import cuda_fusion as routing
 from support import normal, on_gpu, positive_definite, seeded
 
@@ -165,6 +167,37 @@ def iterations(a, definite, b):
     )
 
 
+def structured(a, definite, b):
+    scipy, ours = jaxkernels.scipy.linalg, jaxkernels.lax.linalg
+    band = jnp.stack([a[0] / 8, jnp.diagonal(definite)])
+    return (
+        ours.tridiagonal_solve(*a, b),
+        scipy.solve_banded((2, 1), jnp.concatenate([a, a[:1]]), b),
+        scipy.solveh_banded(band, b),
+        scipy.eigvalsh_tridiagonal(a[0].real, a[1, 1:].real),
+        ours.tridiagonal(definite),
+        ours.cholesky_update(a, b[:, 0]),
+        scipy.qr(a, pivoting=True),
+        ours.pivoted_cholesky(definite, max_rank=2),
+        linalg.rcond(a),
+        scipy.ldl(a),
+        linalg.cholesky(jnp.kron(definite, jnp.eye(6, dtype=a.dtype))).sum(),
+    )
+
+
+def pencils(a, definite, b):
+    scipy = jaxkernels.scipy.linalg
+    s, t, _, _, q, z = scipy.ordqz(a, definite, "iuc")
+    form, basis, count = scipy.schur(a, sort="lhp")
+    w, v = scipy.eig(a, definite)
+    return (
+        (q @ s @ z.T, q @ t @ z.T, basis @ form @ basis.T, count),
+        (jnp.abs(w).sum(), jnp.abs(v).sum()),
+        scipy.matrix_balance(a, separate=True),
+        scipy.solve_discrete_lyapunov(a / 4, definite),
+    )
+
+
 @pytest.mark.parametrize(
     ("member", "dtype", "unrolled"),
     [
@@ -174,6 +207,8 @@ def iterations(a, definite, b):
         (decompositions, "complex128", True),
         (decompositions, "float32", False),
         (iterations, "float64", False),
+        (structured, "float32", True),
+        (pencils, "float64", True),
     ],
 )
 def test_linear_algebra_runs_in_the_thread(member, dtype, unrolled, monkeypatch):
@@ -182,6 +217,12 @@ def test_linear_algebra_runs_in_the_thread(member, dtype, unrolled, monkeypatch)
     definite = positive_definite(seeded("definite"), (6, 3, 3), dtype)
     definite[1, 2, 2] = np.nan
     assert_all_fused(jax.vmap(member), a, definite, b, tolerance=2000 * np.finfo(dtype).eps)
+
+
+def test_a_thread_can_run_every_target_of_both_platforms():
+    host, cuda = (registry.LIBRARIES[name].targets.keys() for name in ("cpu", "cuda"))
+    apart = {"jaxkernels_matmul", "jaxkernels_lu_pivots_to_permutation"}
+    assert (host & cuda) - apart == {f"jaxkernels_{name}" for name in OPERATIONS}
 
 
 @pytest.mark.parametrize(

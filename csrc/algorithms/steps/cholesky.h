@@ -75,8 +75,8 @@ JK_INLINE RealOf<T> FactorCholesky(const Team& team, Matrix<T> a, Size n) {
     ForEachBlock<T>(n, [&](int j, auto width) JK_LAMBDA {
       if (j > 0) {
         ShareRuns(team, n - j, [&](int i, int count) JK_LAMBDA {
-          SubtractProduct<width.value, kIsComplex<T>>(a.From(j + i, j).Transposed(), a.From(j, 0),
-                                                      a.From(j + i, 0).Transposed(), count, j);
+          SubtractProduct<decltype(width)::value, kIsComplex<T>>(
+              a.From(j + i, j).Transposed(), a.From(j, 0), a.From(j + i, 0).Transposed(), count, j);
         });
         team.Sync();
       }

@@ -2,67 +2,10 @@
 // thread's stack. routines.h has quicker forms of the smallest.
 #pragma once
 
-#include "algorithms/ops/eig.h"
-#include "algorithms/ops/eigh.h"
-#include "algorithms/ops/exponential.h"
-#include "algorithms/ops/hessenberg.h"
-#include "algorithms/ops/lu.h"
-#include "algorithms/ops/multiply_by_q.h"
-#include "algorithms/ops/qr.h"
-#include "algorithms/ops/schur.h"
-#include "algorithms/ops/substitution.h"
-#include "algorithms/ops/svd.h"
-#include "algorithms/ops/sylvester.h"
-#include "algorithms/ops/triangular_logarithm.h"
-#include "algorithms/ops/triangular_root.h"
+#include "algorithms/core/plan.h"
 #include "cuda/fused/device/group.h"
 
 namespace jaxkernels::fused {
-
-// Each gives the operation of the target that it is named after.
-namespace plans {
-
-#define JK_PLAN(Name, ...)                     \
-  struct Name {                                \
-    template <class T>                         \
-    static constexpr auto For(Plan<T>& plan) { \
-      return __VA_ARGS__;                      \
-    }                                          \
-  }
-
-JK_PLAN(Getrf, LuOperation<T>(plan, LuGoal::kFactors));
-JK_PLAN(Gesv, LuOperation<T>(plan, LuGoal::kSolve));
-JK_PLAN(Inv, LuOperation<T>(plan, LuGoal::kInverse));
-JK_PLAN(Det, LuOperation<T>(plan, LuGoal::kDet));
-JK_PLAN(Slogdet, LuOperation<T>(plan, LuGoal::kSlogdet));
-JK_PLAN(Potrs,
-        SubstitutionOperation<T>(plan, CholeskySweeps(plan.Flag("lower")), plan.Size('k'), false));
-JK_PLAN(Getrs,
-        SubstitutionOperation<T>(plan, LuSweeps(plan.Flag("transpose"), plan.Flag("conjugate")),
-                                 plan.Size('k'), false));
-JK_PLAN(Trsm, SubstitutionOperation<T>(
-                  plan,
-                  TriangularSweeps(plan.Flag("lower"), plan.Flag("transpose") == plan.Flag("left"),
-                                   plan.Flag("conjugate"), plan.Flag("unit_diagonal")),
-                  plan.Size(plan.Flag("left") ? 'c' : 'r'), !plan.Flag("left")));
-JK_PLAN(Geqrf, QrOperation<T>(plan, QrGoal::kReflectors));
-JK_PLAN(Orgqr, QrOperation<T>(plan, QrGoal::kQ));
-JK_PLAN(Qr, QrOperation<T>(plan, QrGoal::kFactors));
-JK_PLAN(Ormqr, MultiplyByQOperation<T>(plan));
-JK_PLAN(Syevd, EighOperation<T>(plan));
-JK_PLAN(Gesdd, SvdOperation<T>(plan));
-JK_PLAN(Gehrd, HessenbergOperation<T>(plan));
-JK_PLAN(Gees, SchurOperation<T>(plan));
-JK_PLAN(Geev, EigOperation<T>(plan));
-JK_PLAN(Expm, ExponentialOperation<T>(plan, false));
-JK_PLAN(ExpmFrechet, ExponentialOperation<T>(plan, true));
-JK_PLAN(Trsqrt, TriangularRootOperation<T>(plan));
-JK_PLAN(Trlog, TriangularLogarithmOperation<T>(plan));
-JK_PLAN(Trsyl, SylvesterOperation<T>(plan));
-
-#undef JK_PLAN
-
-}  // namespace plans
 
 template <class Operation, class R>
 struct Planned {
@@ -70,11 +13,11 @@ struct Planned {
   Needs<R> needs;
 };
 
-template <class Target, class T, class Describe>
+template <class Make, class T, class Describe>
 constexpr auto PlanOnStack() {
   const Shapes shapes = Describe{}();
   Plan<T> plan(shapes);
-  const auto operation = Target::For(plan);
+  const auto operation = Make{}(plan);
   // An operand cannot be read in place, where its lanes are interleaved.
   const Needs<RealOf<T>> asked = plan.Finish();
   for (int i = 0; i < shapes.num_operands; ++i) {
@@ -129,16 +72,17 @@ JK_INLINE void Pass(StackWork<R, kCount>& work, auto array, auto... rest) {
   if constexpr (sizeof...(rest) > 0) Pass<Call, kOperands, kIndex + 1>(work, rest...);
 }
 
-template <class Target, class T, class Describe>
+template <class Make, class T, class Describe>
 struct StackCall {
-  static constexpr auto kPlanned = PlanOnStack<Target, T, Describe>();
+  static constexpr auto kPlanned = PlanOnStack<Make, T, Describe>();
   static_assert(!kPlanned.needs.mistake && !kPlanned.needs.too_large);
 };
 
-// `Describe` is a lambda that returns the call's Shapes. The arrays are row-major, of real numbers.
-template <class Target, class T, class Describe>
-JK_INLINE void RunOnStack(Describe, auto... arrays) {
-  using Call = StackCall<Target, T, Describe>;
+// One lambda makes the operation from a plan, and the other returns the call's Shapes. The arrays
+// are row-major, of real numbers.
+template <class T, class Make, class Describe>
+JK_INLINE void RunOnStack(Make, Describe, auto... arrays) {
+  using Call = StackCall<Make, T, Describe>;
   constexpr auto kOperation = Call::kPlanned.operation;
   alignas(16) u8 stack[Call::kPlanned.needs.bytes];
   StackWork<RealOf<T>, Describe{}().num_operands> work{stack, {}};

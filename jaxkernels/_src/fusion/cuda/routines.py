@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from jaxkernels._src.fusion.cuda import expressions, targets
+from jaxkernels._src.fusion.cuda.stack_operations import OPERATIONS
 from jaxkernels._src.fusion.lanes import ir
 
 
@@ -18,13 +19,19 @@ class Use:
         arguments = (*routine.inputs, *routine.outputs)
         self._pairs = list(zip(targets.fields(routine.target), arguments, strict=True))
         self._sizes = targets.sizes_of(routine.target, arguments) or {}
-        self._unrolled = targets.unrolls(targets.short_name(routine.target), self._sizes)
+        self._name = targets.short_name(routine.target)
+        self._unrolled = targets.unrolls(self._name, self._sizes)
         # The axes along which one member has several matrices.
         self._stacks = [x.shape[: len(x.shape) - len(field.core)] for field, x in self._pairs]
 
     @property
-    def header(self) -> str:
-        return f"cuda/fused/device/{'routines' if self._unrolled else 'operations'}.h"
+    def headers(self) -> list[str]:
+        if self._unrolled:
+            return ["cuda/fused/device/routines.h"]
+        return [
+            f"algorithms/ops/{OPERATIONS[self._name].header}.h",
+            "cuda/fused/device/operations.h",
+        ]
 
     @property
     def computes_indices(self) -> bool:
@@ -32,7 +39,10 @@ class Use:
 
     def _flags(self) -> dict[str, str]:
         given = self._routine.attributes
-        return {flag: str(bool(given[flag])).lower() for flag in self._signature.attributes}
+        return {
+            name: str(kind(given[name])).lower()
+            for name, kind in self._signature.attributes.items()
+        }
 
     def _shapes(self) -> str:
         """As csrc/algorithms/core/shapes.h has them."""
@@ -63,13 +73,14 @@ class Use:
             if extent > 1:
                 yield "#pragma unroll 1"
                 yield f"for (int m{axis} = 0; m{axis} < {extent}; ++m{axis})"
-        function = targets.short_name(self._routine.target).title().replace("_", "")
         element = _element(self._routine.inputs[0].dtype)
         if self._unrolled:
+            function = self._name.title().replace("_", "")
             settings = [element, *map(str, self._sizes.values()), *self._flags().values()]
             yield f"fused::{function}<{', '.join(settings)}>({', '.join(arrays)});"
         else:
-            yield f"RunOnStack<plans::{function}, {element}>({self._shapes()},"
+            yield f"RunOnStack<{element}>({OPERATIONS[self._name].maker},"
+            yield f"  {self._shapes()},"
             yield f"  {', '.join(arrays)});"
 
 

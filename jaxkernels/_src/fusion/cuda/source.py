@@ -81,8 +81,9 @@ def render(
     with out.braces(f"{', '.join(parameters)})"):
         _groups(out, kernel.body)
 
+    uses = [routines.Use(x) for x in items if isinstance(x, ir.Routine)]
     headers = ["cuda/fused/device/lockstep.h", "cuda/fused/device/transfer.h"]
-    headers += sorted({routines.Use(x).header for x in items if isinstance(x, ir.Routine)})
+    headers += sorted({header for use in uses for header in use.headers})
     opening = [f'#include "{header}"' for header in headers]
     opening += ["using namespace jaxkernels;", "using namespace jaxkernels::fused;"]
     return "\n".join([*opening, *out.tables, *out.lines, ""])

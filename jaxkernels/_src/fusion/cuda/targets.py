@@ -4,25 +4,21 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from jaxkernels._src.core import registry
+from jaxkernels._src.core import cuda_needs, registry
+from jaxkernels._src.core.problem import Problem
 from jaxkernels._src.core.signature import Field, Signature
 from jaxkernels._src.fusion.batch import operations
+from jaxkernels._src.fusion.cuda.stack_operations import OPERATIONS
 from jaxkernels._src.fusion.graph.nodes import Node
 from jaxkernels._src.routing import cuda_fusion as routing
 
 Sizes = Mapping[str, int]  # By the signature's letters, in the order of their first use.
 
 _PERMUTATION = "lu_pivots_to_permutation"
-_ONLY_UNROLLED = {"potrf": 16, _PERMUTATION: 32}  # Up to these orders.
+_LARGEST_UNROLLED = {"potrf": 16, _PERMUTATION: 32}  # Orders.
 _EITHER = ("potrs", "getrf", "getrs", "trsm", "gesv", "inv", "det", "slogdet")
 _EITHER_QR = ("geqrf", "orgqr", "ormqr", "qr")
 _SPECTRAL, _LARGEST_JACOBI = ("syevd", "gesdd"), 4
-# About how many times the size of its operands and results each needs on the stack.
-_ROOM = {
-    **dict.fromkeys((*_EITHER, *_EITHER_QR, "gehrd", "trsqrt", "trsyl"), 1),
-    **dict.fromkeys((*_SPECTRAL, "gees", "geev"), 3),
-    **dict.fromkeys(("expm", "expm_frechet", "trlog"), 4),
-}
 
 
 def short_name(target: str) -> str:
@@ -53,23 +49,6 @@ def sizes_of(target: str, arrays: Sequence[Any]) -> Sizes | None:
     return sizes
 
 
-def _fits_together(name: str, sizes: Sizes, left: bool) -> bool:
-    """What the target's handler checks beyond its signature."""
-    m, n, k, p, q = (sizes.get(letter, 0) for letter in "mnkpq")
-    side, least = sizes.get("r" if left else "c"), min(m, n)
-    return {
-        **dict.fromkeys(("getrf", "geqrf"), k == least),
-        **dict.fromkeys(("syevd", "gees", "geev"), {p, q} <= {0, n}),
-        "orgqr": m >= n >= k,
-        "ormqr": k <= least and side == m,
-        "trsm": side == n,
-        _PERMUTATION: k <= n,
-        "qr": (p, sizes.get("s")) in ((least, least), (0, least), (m, m)),
-        "gesdd": k == least and (p, q) in ((0, 0), (k, k), (m, n)),
-        "gehrd": k == n - 1,
-    }.get(name, True)
-
-
 def _checked_sizes(node: Node, target: str) -> Sizes | None:
     """None for a malformed call, which stays with XLA so that its handler says what is wrong."""
     values = [*node.operands, *node.results]
@@ -78,8 +57,12 @@ def _checked_sizes(node: Node, target: str) -> Sizes | None:
         return None
     if any(x.dtype != field.dtype(dtype) for field, x in zip(fields(target), values, strict=False)):
         return None
-    left = bool(operations.flags(node).get("left"))
-    return sizes if _fits_together(short_name(target), sizes, left) else None
+    library, problem = (
+        registry.LIBRARIES["cuda"],
+        Problem(dtype, (1,), sizes, operations.flags(node)),
+    )
+    needs = cuda_needs.ask(library.path, library.targets[target], problem, portable=True)
+    return None if needs.obstacle else sizes
 
 
 def unrolls(name: str, sizes: Sizes) -> bool:
@@ -87,8 +70,8 @@ def unrolls(name: str, sizes: Sizes) -> bool:
     rows = sizes.get("m", columns)
     if name in _SPECTRAL:
         return rows == columns <= _LARGEST_JACOBI
-    if name in _ONLY_UNROLLED:
-        return columns <= _ONLY_UNROLLED[name]
+    if name in _LARGEST_UNROLLED:
+        return columns <= _LARGEST_UNROLLED[name]
     if name not in _EITHER + _EITHER_QR or (name == "getrf" and rows != columns):
         return False
     return routing.unrolls(rows, max(columns, sizes.get("p", 0)))
@@ -99,7 +82,7 @@ def why_unsupported(node: Node) -> str | None:
     if not target or target == operations.MATMUL or not operations.signature(target):
         return None
     name = short_name(target)
-    if name not in _ROOM and name not in _ONLY_UNROLLED:
+    if name not in OPERATIONS and name not in _LARGEST_UNROLLED:
         return "CUDA kernels lack this operation"
     sizes = _checked_sizes(node, target) if node.operands else None
     if sizes is None:
@@ -110,6 +93,6 @@ def why_unsupported(node: Node) -> str | None:
         return "in a CUDA thread its vectors could have other signs"
     pairs = zip(fields(target), (*node.operands, *node.results), strict=False)
     size = sum(math.prod(core(field, x)) * x.dtype.itemsize for field, x in pairs)
-    if name not in _ROOM or size * _ROOM[name] > routing.MOST_ROUTINE_BYTES:
+    if name not in OPERATIONS or size * OPERATIONS[name].room > routing.MOST_ROUTINE_BYTES:
         return "its matrices are too large for a CUDA thread"
     return None
