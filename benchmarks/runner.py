@@ -91,7 +91,8 @@ def _calls(platform: str, batch: int, options: argparse.Namespace) -> dict[str, 
     calls = {}
     for name, target in registry.LIBRARIES[platform].targets.items():
         name = name.removeprefix("jaxkernels_")
-        if name in ("cubin", "fused") or (options.targets and name not in options.targets):
+        carried = name in ("cubin", "fused", "fused_choice", "fused_cuda")
+        if carried or (options.targets and name not in options.targets):
             continue
         fused = name == "fused_matmul"
         calls[name] = (
@@ -104,15 +105,21 @@ def _calls(platform: str, batch: int, options: argparse.Namespace) -> dict[str, 
     )
 
 
+def seconds_in_runner(folder: Path, operands: Sequence[Any], platform: str, repeat: int) -> float:
+    """The median for `folder`/module, run from the bundle beside it with an empty environment."""
+    command = ["../bundle/jaxkernels-run", "module", "--out", "out", "--platform", platform]
+    command += ["--repeat", str(repeat)]
+    for i, operand in enumerate(operands):
+        np.save(folder / f"in{i}.npy", operand)
+        command.append(f"in{i}.npy")
+    printed = subprocess.check_output(command, cwd=folder, env={}, text=True)
+    return float(re.findall(r"median (\S+) ms", printed)[0]) / 1e3
+
+
 def _compare(call: Call, platform: str, folder: Path, options: argparse.Namespace) -> list[float]:
     """The median seconds in JAX and in the runner: of each, the least over the rounds."""
     jitted, operands = jax.jit(call.function), jax.device_put(call.operands)
     jaxkernels.export.save(jaxkernels.export.export(jitted)(*operands), folder / "module")
-    command = ["../bundle/jaxkernels-run", "module", "--out", "out", "--platform", platform]
-    command += ["--repeat", str(options.repeat)]
-    for i, operand in enumerate(call.operands):
-        np.save(folder / f"in{i}.npy", operand)
-        command.append(f"in{i}.npy")
 
     def run() -> None:
         jax.block_until_ready(jitted(*operands))
@@ -120,8 +127,7 @@ def _compare(call: Call, platform: str, folder: Path, options: argparse.Namespac
     rounds = []
     for _ in range(options.rounds):
         in_jax = np.median(timeit.repeat(run, number=1, repeat=1 + options.repeat)[1:])
-        printed = subprocess.check_output(command, cwd=folder, env={}, text=True)
-        rounds.append([in_jax, float(re.findall(r"median (\S+) ms", printed)[0]) / 1e3])
+        rounds.append([in_jax, seconds_in_runner(folder, call.operands, platform, options.repeat)])
     for i, expected in enumerate(jitted(*operands)):
         if not np.array_equal(np.load(folder / f"out/{i}.npy"), expected):
             sys.exit(f"result {i} differs from JAX's")

@@ -42,9 +42,9 @@ def _report() -> str:
     return "\n".join(lines)
 
 
-def _upgrade(source: Path, destination: Path, platform: str | None) -> None:
+def _upgrade(source: Path, destination: Path, platform: str | None, fuse: bool) -> None:
     try:
-        module = jaxkernels.export.upgrade(source.read_bytes(), platform=platform)
+        module = jaxkernels.export.upgrade(source.read_bytes(), platform=platform, fuse=fuse)
     except ValueError as error:
         raise ValueError(f"{source}: {error}") from error
     write_file(destination, module)
@@ -66,6 +66,7 @@ def _parser() -> argparse.ArgumentParser:
     upgrade.add_argument("source", metavar="IN", type=Path)
     upgrade.add_argument("destination", metavar="OUT", type=Path)
     upgrade.add_argument("--platform", choices=["cpu", "cuda"], help="where OUT will run")
+    upgrade.add_argument("--fuse", action="store_true", help="also carry fused machine code")
     commands.add_parser("cmake-dir", help="print the folder of the CMake package")
     return parser
 
@@ -77,7 +78,7 @@ def main() -> None:
             case "bundle":
                 write_bundle(options.folder, options.platform)
             case "upgrade":
-                _upgrade(options.source, options.destination, options.platform)
+                _upgrade(options.source, options.destination, options.platform, options.fuse)
             case "cmake-dir":
                 print(registry.LIBRARY_FOLDER / "cmake")
             case _:

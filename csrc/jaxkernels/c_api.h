@@ -32,6 +32,19 @@ typedef struct {
 /* The result is never null and lives as long as the library stays loaded. */
 __attribute__((visibility("default"))) const jaxkernels_library* jaxkernels_get_library(void);
 
+typedef enum {
+  JAXKERNELS_REFUSED = -1, /* The module is truncated, altered or too new. */
+  JAXKERNELS_PLAIN = 0,    /* It carries no code, and is left as it was. */
+  JAXKERNELS_FUSED = 1,    /* It will run code that it carries. */
+  JAXKERNELS_UNFUSED = 2   /* It will run its unfused program. */
+} jaxkernels_program;
+
+/* Checks a module that was saved with fuse=True, and edits it in place, so that PJRT compiles only
+ * the best of its programs for this library and machine. With `use_code` 0, that is the unfused
+ * one. If the module is refused, `error` says why. Only our Host and CUDA libraries have it. */
+__attribute__((visibility("default"))) jaxkernels_program
+jaxkernels_prepare_module(void* module, size_t size, int use_code, char* error, size_t error_size);
+
 /* The rest is for programs that emit calls of CUDA targets. It works without a GPU or a driver.
  * Older libraries lack it, as do those built on jaxkernels/extend.h alone. */
 
@@ -49,6 +62,9 @@ typedef struct {
   size_t workspace_bytes; /* For an extra uint8 result. If it is 0, none is needed. */
   const char* limit;      /* Null, or the limit of the fast kernels that the call exceeds. */
   const char* error;      /* Null, or why the call would be refused. */
+  /* Null if a block holds a member. Otherwise the call is a sequence of launches: "blocked", or
+   * "by vector" for a substitution with few right-hand sides. */
+  const char* method;
 } jaxkernels_cuda_needs;
 
 __attribute__((visibility("default"))) jaxkernels_cuda_needs

@@ -58,7 +58,8 @@ nb::tuple CudaNeeds(const char* path, const char* target, const char* dtype, int
   }
   const auto ask = Find<decltype(jaxkernels_get_cuda_needs)>(path, "jaxkernels_get_cuda_needs");
   const jaxkernels_cuda_needs needs = ask ? ask(&call) : jaxkernels_cuda_needs{};
-  return nb::make_tuple(needs.workspace_bytes, TextOrNone(needs.limit), TextOrNone(needs.error));
+  return nb::make_tuple(needs.workspace_bytes, TextOrNone(needs.limit), TextOrNone(needs.error),
+                        TextOrNone(needs.method));
 }
 
 nb::tuple Gpu(const char* path) {

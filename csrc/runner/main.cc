@@ -28,9 +28,21 @@ Plugin LoadPlugin(const Options& options) {
     Fail(plugin.path(), " is a plugin for ", Name(plugin.platform()), ", not for ",
          Name(*options.platform));
   }
-  plugin.AddLibrary(FindKernelLibrary(plugin.platform()));
-  for (const std::string& library : options.libraries) plugin.AddLibrary(library);
+  plugin.AddLibrary(FindKernelLibrary(plugin.platform()), !options.unfused);
+  for (const std::string& library : options.libraries) plugin.AddLibrary(library, !options.unfused);
   return plugin;
+}
+
+std::string Prepared(const Plugin& plugin, const Options& options, std::string_view bytes) {
+  std::string module(bytes);
+  const jaxkernels_program program = InContext(options.module, [&] {
+    return PrepareModule(FindKernelLibrary(plugin.platform()), module, !options.unfused);
+  });
+  if (program == JAXKERNELS_UNFUSED && !options.unfused) {
+    std::fprintf(stderr, "jaxkernels-run: %s has no code for this machine, and runs unfused\n",
+                 options.module.c_str());
+  }
+  return module;
 }
 
 void CheckVersion(const Plugin& plugin, const std::string& module, std::optional<Version> needed) {
@@ -49,6 +61,10 @@ Device Start(const Plugin& plugin) {
 // What to add to XLA's own message.
 std::string Advice(const Plugin& plugin, const std::string& message) {
   const auto mentions = [&](const std::string& text) { return message.find(text) != message.npos; };
+  if (mentions("handler registered for jaxkernels_fused ") ||
+      mentions("handler registered for jaxkernels_fused_cuda ")) {
+    return "\nThe module needs generated code, which --unfused or this platform rules out.";
+  }
   if (mentions("No FFI handler registered") || mentions("No registered implementation")) {
     for (const auto& [name, library] : plugin.targets()) {
       if (!mentions("handler registered for " + name + " ")) continue;
@@ -68,11 +84,11 @@ std::string Advice(const Plugin& plugin, const std::string& message) {
   return "";
 }
 
-Program Compile(const Plugin& plugin, const std::string& path, std::string_view module) {
+Program Compile(const Plugin& plugin, const std::string& path, std::string module) {
   const Device device = Start(plugin);
   const ForeignCode guard("compiling " + path, kMayBeDamaged);
   try {
-    return Program(plugin, device, module);
+    return Program(plugin, device, std::move(module));
   } catch (const Error& error) {
     Fail("cannot compile ", path, ": ", error.what(), Advice(plugin, error.what()));
   }
@@ -129,8 +145,9 @@ void Run(const Options& options) {
 
   if (options.repeat > 0) KeepFreedMemory();
   const Plugin plugin = LoadPlugin(options);
+  std::string prepared = Prepared(plugin, options, module.bytes());
   CheckVersion(plugin, options.module, version);
-  Program program = Compile(plugin, options.module, module.bytes());
+  Program program = Compile(plugin, options.module, std::move(prepared));
   CheckInputs(options, program.signature().inputs, inputs);
 
   std::vector<double> times;

@@ -53,6 +53,8 @@ Options ParseOptions(const std::vector<std::string>& arguments) {
     } else if (argument == "--help" || argument == "-h") {
       options.help = true;
       return options;
+    } else if (argument == "--unfused") {
+      options.unfused = true;
     } else if (name == "--out") {
       options.out = value();
     } else if (name == "--platform") {

@@ -12,7 +12,7 @@ enum class Platform { kCpu, kCuda };
 inline const char* Name(Platform platform) { return platform == Platform::kCpu ? "cpu" : "cuda"; }
 
 struct Options {
-  bool help = false;
+  bool help = false, unfused = false;
   std::string module, out, plugin;
   std::vector<std::string> inputs, libraries;
   std::optional<Platform> platform;
@@ -28,6 +28,7 @@ Runs a StableHLO module, and writes its results to DIR/0.npy, DIR/1.npy, ...
   --platform cpu|cuda  By default that of --plugin, or else cpu.
   --plugin PATH        A PJRT plugin to use in place of the installed one.
   --library PATH       A kernel library with more targets. May be repeated.
+  --unfused            Ignore the code that a fused module carries, and run its unfused program.
   --repeat N           Also run the module N more times, and print how long a run takes.
 )";
 

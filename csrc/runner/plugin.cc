@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <span>
 #include <string_view>
+#include <vector>
 
 #include "jaxkernels/pjrt.h"
 #include "runner/error.h"
@@ -50,7 +51,7 @@ std::optional<Version> Plugin::NewestStableHlo() const {
   return std::nullopt;
 }
 
-void Plugin::AddLibrary(const std::string& path) {
+void Plugin::AddLibrary(const std::string& path, bool use_code) {
   const ForeignCode guard("loading " + path, kMayBeDamaged);
   char error[kMessageBytes];
   const jaxkernels_library* library =
@@ -59,13 +60,31 @@ void Plugin::AddLibrary(const std::string& path) {
   if (!libraries_.insert(library).second) return;
 
   const std::string_view wanted = platform() == Platform::kCpu ? "Host" : "CUDA";
-  for (const jaxkernels_target& target : std::span(library->targets, library->num_targets)) {
+  std::vector<jaxkernels_target> targets(library->targets, library->targets + library->num_targets);
+  std::erase_if(targets, [&](const jaxkernels_target& target) {
+    const std::string_view name = target.name;
+    return !use_code && (name == "jaxkernels_fused" || name == "jaxkernels_fused_cuda");
+  });
+  for (const jaxkernels_target& target : targets) {
     if (target.platform != wanted) continue;
     if (const auto [first, added] = targets_.emplace(target.name, path); !added) {
       Fail("duplicate target ", target.name, ": both ", first->second, " and ", path, " define it");
     }
   }
-  InContext(path, [&] { Register(*library); });
+  InContext(path, [&] {
+    Register({library->abi_version, targets.size(), targets.data(), library->state});
+  });
+}
+
+jaxkernels_program PrepareModule(const std::string& library, std::string& module, bool use_code) {
+  void* const handle = dlopen(Absolute(library).c_str(), RTLD_NOW | RTLD_NOLOAD);
+  void* const symbol = handle ? dlsym(handle, "jaxkernels_prepare_module") : nullptr;
+  if (!symbol) Fail(library, " is older than this runner");
+  char error[kMessageBytes];
+  const jaxkernels_program program = reinterpret_cast<decltype(&jaxkernels_prepare_module)>(symbol)(
+      module.data(), module.size(), use_code, error, sizeof error);
+  if (program == JAXKERNELS_REFUSED) Fail(error);
+  return program;
 }
 
 void Plugin::Register(const jaxkernels_library& library) const {

@@ -30,7 +30,8 @@ class Plugin {
   std::optional<Version> NewestStableHlo() const;
 
   // Registers the targets of a kernel library. Throws an Error if another one has any of them.
-  void AddLibrary(const std::string& path);
+  // Without `use_code`, it leaves out those that run a fused module's code.
+  void AddLibrary(const std::string& path, bool use_code);
   // From the name of each target for this platform to the path of its library.
   const std::map<std::string, std::string>& targets() const { return targets_; }
 
@@ -49,5 +50,8 @@ class Plugin {
   std::map<std::string, std::string> targets_;
   std::set<const jaxkernels_library*> libraries_;
 };
+
+// Calls the jaxkernels_prepare_module of a kernel library that has been added. Throws an Error.
+jaxkernels_program PrepareModule(const std::string& library, std::string& module, bool use_code);
 
 }  // namespace jaxkernels::runner

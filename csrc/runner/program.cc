@@ -30,8 +30,8 @@ std::vector<PJRT_NamedValue> ClientOptions(Platform platform) {
   return {preallocate, visible};
 }
 
-PJRT_LoadedExecutable* Compile(const Plugin& plugin, PJRT_Client* client, std::string_view module) {
-  std::string code(module);  // MLIR's text parser needs the final null.
+// MLIR's text parser needs the null that ends a string.
+PJRT_LoadedExecutable* Compile(const Plugin& plugin, PJRT_Client* client, std::string code) {
   constexpr std::string_view kFormat = "mlir";
   const PJRT_Program program{.struct_size = PJRT_Program_STRUCT_SIZE,
                              .code = code.data(),
@@ -57,10 +57,10 @@ Device OpenDevice(const Plugin& plugin) {
   return {client, found.addressable_devices[0]};
 }
 
-Program::Program(const Plugin& plugin, Device device, std::string_view module)
+Program::Program(const Plugin& plugin, Device device, std::string module)
     : plugin_(plugin),
       device_(device),
-      executable_(Compile(plugin, device.client, module)),
+      executable_(Compile(plugin, device.client, std::move(module))),
       signature_(ReadSignature()) {}
 
 Signature Program::ReadSignature() const {

@@ -20,7 +20,7 @@ Device OpenDevice(const Plugin& plugin);
 // What it holds in the plugin is left for the end of the process to free.
 class Program {
  public:
-  Program(const Plugin& plugin, Device device, std::string_view module);
+  Program(const Plugin& plugin, Device device, std::string module);
 
   const Signature& signature() const { return signature_; }
 

@@ -1,8 +1,10 @@
 # cmake -S examples/pjrt -B build/pjrt -Djaxkernels_DIR="$(python -m jaxkernels cmake-dir)"
 cmake_minimum_required(VERSION 3.20)
-project(solve LANGUAGES CXX)
+project(pjrt_examples LANGUAGES CXX)
 
 find_package(jaxkernels CONFIG REQUIRED)
-add_executable(solve solve.cc)
-target_compile_features(solve PRIVATE cxx_std_20)
-target_link_libraries(solve PRIVATE jaxkernels::host)
+foreach(name solve track)
+  add_executable(${name} ${name}.cc)
+  target_compile_features(${name} PRIVATE cxx_std_20)
+  target_link_libraries(${name} PRIVATE jaxkernels::host)
+endforeach()

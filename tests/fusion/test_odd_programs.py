@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from fusion_support import TARGET, compare
+from fusion_support import TARGET, compare, regions
 from jax import lax
 
 import jaxkernels
@@ -147,3 +147,19 @@ def test_a_later_region_computes_a_stencil_again_and_does_not_read_it():
     ]
     assert len(calls) >= 2
     assert not re.search(r"37x\d", calls[-1].rpartition(" : ")[2])
+
+
+def test_one_array_of_zeros_may_lie_along_the_batch_and_across_it():
+    """Saving a module merges equal arrays in this way."""
+
+    def program(x):
+        def step(_, x):
+            zeros = jnp.zeros(8)
+            x -= jnp.maximum(x.sum(1), zeros)[:, None]
+            return jnp.maximum(jnp.cumsum(x, 1), zeros[None]) / 4 + jnp.sin(x)
+
+        return jax.lax.fori_loop(0, 5, step, x)
+
+    x = np.sin(np.arange(64.0)).reshape(8, 8)
+    compare(program, x)
+    assert [(each.batch, each.loops) for each in regions(program, x)] == [((8,), 1)]

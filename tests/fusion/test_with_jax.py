@@ -46,6 +46,7 @@ def text_of(function, *arguments, **options):
         ({"only": ["lu", "triangular_solve", "lu_pivots_to_permutation"], "fuse": True}, True),
     ],
 )
+@pytest.mark.unfused
 def test_the_switch(options, fused):
     assert (TARGET in text_of(jax.vmap(member), X, **options)) == fused
 
@@ -78,6 +79,7 @@ def test_an_excluded_operation_is_never_fused(name, left):
         (lambda x: jnp.linalg.inv(x @ x) @ x, (8, 3, 3)),
     ],
 )
+@pytest.mark.unfused
 def test_what_would_not_gain_is_left_alone(function, shape):
     x = jax.ShapeDtypeStruct(shape, "float32")
     assert text_of(function, x) == text_of(function, x, fuse=False)
@@ -98,6 +100,7 @@ def test_what_kernels_lack_stays_with_xla_and_the_rest_is_fused():
     assert compare(program, X, fuse=True).count(f"@{TARGET}") == 2
 
 
+@pytest.mark.unfused
 def test_an_internal_error_gives_the_unfused_program_and_a_warning(monkeypatch):
     expected = jax.vmap(member)(X)
     monkeypatch.setenv("JAXKERNELS_CACHE_MIB", "0")

@@ -37,13 +37,14 @@ def jaxkernels_command(monkeypatch):
 
 
 @needs_plugin
+@pytest.mark.unfused
 def test_every_target_runs_from_a_moved_bundle(tmp_path, jaxkernels_command):
     targets = registry.LIBRARIES[PLATFORM].targets.values()
     calls = [
         benchmark.call_of(t, dtype, 19, 5)
         for t in targets
         for dtype in t.dtypes
-        if "any" not in t.signature
+        if "any" not in t.signature and t.name != "jaxkernels_fused_choice"
     ]
     if PLATFORM == "cuda":
         calls.append(benchmark.fused_product(256))
@@ -57,6 +58,7 @@ def test_every_target_runs_from_a_moved_bundle(tmp_path, jaxkernels_command):
     assert {target.name for target in targets} - called <= {
         "jaxkernels_cubin",
         "jaxkernels_fused",
+        "jaxkernels_fused_choice",
         "jaxkernels_fused_cuda",
     }
     jaxkernels.export.save(exported, tmp_path / "module")
@@ -155,6 +157,6 @@ def test_upgrade_command(tmp_path, jaxkernels_command):
 
 
 def test_upgrade_command_passes_on_the_platform(tmp_path, jaxkernels_command, monkeypatch):
-    monkeypatch.setattr(jaxkernels.export, "upgrade", lambda module, platform: platform.encode())
+    monkeypatch.setattr(jaxkernels.export, "upgrade", lambda _, platform, fuse: platform.encode())
     jaxkernels_command("upgrade", write(tmp_path / "in", ""), tmp_path / "out", "--platform=cuda")
     assert (tmp_path / "out").read_text() == "cuda"

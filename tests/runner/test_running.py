@@ -81,7 +81,7 @@ def test_the_installed_command_without_a_runner():
 
 @on_cpu
 @pytest.mark.any_jax
-def test_the_example_program(tmp_path):
+def test_the_example_programs(tmp_path):
     package = run_python("-m", "jaxkernels", "cmake-dir").stdout.strip()
     source = ROOT / "examples/pjrt"
     succeed(tool("cmake"), "-S", source, "-B", tmp_path, f"-Djaxkernels_DIR={package}")
@@ -89,3 +89,8 @@ def test_the_example_program(tmp_path):
     *listed, solutions = succeed(tmp_path / "solve", PLUGIN, env={}).splitlines()
     assert solutions == "x = (1, 2) and (3, 4)"
     assert {line.split()[0] for line in listed} == set(registry.LIBRARIES["cpu"].targets)
+
+    run_python(source / "train_filter.py", module := tmp_path / "filter.mlirbc")
+    for options, how in ((), "fused"), (("--unfused",), "unfused"):
+        printed = succeed(tmp_path / "track", PLUGIN, module, *options, env={})
+        assert f"runs {how}." in printed and "The angles are off by 0.0" in printed

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "cuda/runtime/device.h"
+#include "cuda/runtime/attributes.h"
 #include "jaxkernels/c_api.h"
 
 namespace jaxkernels {
@@ -19,12 +19,6 @@ constexpr int kBuilt[] = {__CUDA_ARCH_LIST__};  // Each times ten.
 #endif
 
 constexpr jaxkernels_gpu kH100{132, 2, 227 * 1024, nullptr};
-
-int AttributeOf(int device, cudaDeviceAttr attribute) {
-  int value = 0;
-  CheckCuda(cudaDeviceGetAttribute(&value, attribute, device), "asking about the GPU");
-  return value;
-}
 
 size_t ReadSharedCap() {
   const char* const given = std::getenv("JAXKERNELS_CUDA_SHARED_KIB");
@@ -50,8 +44,7 @@ size_t SharedBytesOf(int device) {
 
 // Machine code runs on later GPUs of its generation. A driver as new as the toolkit compiles PTX.
 void RequireCodeFor(int device, int driver_version) {
-  const int architecture = 10 * AttributeOf(device, cudaDevAttrComputeCapabilityMajor) +
-                           AttributeOf(device, cudaDevAttrComputeCapabilityMinor);
+  const int architecture = ArchitectureOf(device);
   const std::string subject =
       "GPU " + std::to_string(device) + " is sm_" + std::to_string(architecture);
   if (architecture < kOldestArchitecture) {

@@ -8,14 +8,6 @@
 namespace jaxkernels::fused {
 namespace {
 
-#if defined(__x86_64__)
-constexpr std::string_view kArchitecture = "x86_64";
-#elif defined(__aarch64__)
-constexpr std::string_view kArchitecture = "aarch64";
-#else
-constexpr std::string_view kArchitecture = "another architecture";
-#endif
-
 Isa ReadIsa(Reader& reader) {
   if (const std::string_view architecture = reader.Text(); architecture != kArchitecture) {
     throw InvalidArgument("the kernel was compiled for " + std::string(architecture) +

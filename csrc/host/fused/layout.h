@@ -11,6 +11,14 @@
 
 namespace jaxkernels::fused {
 
+#if defined(__x86_64__)
+inline constexpr std::string_view kArchitecture = "x86_64";
+#elif defined(__aarch64__)
+inline constexpr std::string_view kArchitecture = "aarch64";
+#else
+inline constexpr std::string_view kArchitecture = "another architecture";
+#endif
+
 struct Layout {
   explicit Layout(Reader& reader);
 

@@ -9,6 +9,7 @@ from jax.export import DisabledSafetyCheck, Exported
 
 from jaxkernels._src import overrides, routing
 from jaxkernels._src.core import jax_compat, registry
+from jaxkernels._src.export import runnable
 
 
 def export(
@@ -33,7 +34,12 @@ def export(
 
 
 def _keeping_targets(enabled: frozenset[str], make: Callable[[], Exported]) -> Exported:
-    with routing.EXPORTING_TARGETS(True), overrides.activated(enabled):
-        exported = make()
+    with routing.EXPORTING_TARGETS(True), overrides.activated(enabled, hooks=True):
+        try:
+            exported = make()
+        except NotImplementedError as error:
+            if "callback" not in str(error):
+                raise
+            raise NotImplementedError(f"{error}. {runnable.CALLBACK_ADVICE}") from error
     # JAX exports a gradient only when asked for it, by which time these settings have ended.
     return jax_compat.with_vjp(exported, functools.partial(_keeping_targets, enabled, exported.vjp))

@@ -9,6 +9,7 @@ from jax.interpreters.mlir import ir
 from jaxlib.mlir.dialects import stablehlo
 
 from jaxkernels._src.core import jax_compat, modules
+from jaxkernels._src.export import fused_format
 from jaxkernels._src.export.flatbuffer import Table
 from jaxkernels._src.export.program import Program, parse
 
@@ -47,7 +48,7 @@ def read(data: bytes) -> Program:
     if not data:
         raise ValueError("the module is empty")
     if data.startswith(BYTECODE_MAGIC):
-        return Program(_as_stablehlo(parse(data)))
+        return Program(_as_stablehlo(fused_format.read(data, None)[0]))
     # HLO can hold any bytes in a constant, so finding the magic number is only a hint.
     if BYTECODE_MAGIC in data and (exported := _exported_table(data)):
         return _read_exported(exported)

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,19 +16,22 @@ from jax.typing import ArrayLike
 from jaxlib.mlir.dialects import func
 
 from jaxkernels._src.core import jax_compat, modules, registry
-from jaxkernels._src.export import formats, runnable
-from jaxkernels._src.export.program import parse, stored_as
+from jaxkernels._src.export import formats, fused_format, runnable
+from jaxkernels._src.export.program import stored_as
 
 
 class _Saved:
     """A module, as a primitive's parameter: hashed by identity and printed by name."""
 
-    def __init__(self, path: Path) -> None:
-        self.name, self.data = str(path), path.read_bytes()
+    def __init__(self, path: Path, fuse: bool) -> None:
+        self.name, self.data, self.fuse = str(path), path.read_bytes(), fuse
         if not self.data.startswith(formats.BYTECODE_MAGIC):
             raise ValueError("it is not StableHLO bytecode; pass it through upgrade first")
         with modules.context(), modules.failing_as("it is malformed"):
-            module = parse(self.data)
+            module, _ = fused_format.read(self.data, None)
+            targets = {target for target, _ in modules.custom_calls(module)}
+            if not fuse and targets & fused_format.CODE_TARGETS:
+                raise ValueError("it has no program without generated code, as fuse=False needs")
             signature = modules.main_function(module).type
             self.inputs = list(map(modules.array_spec, signature.inputs))
             self.outputs = list(map(modules.array_spec, signature.results))
@@ -73,7 +77,13 @@ def _abstract_eval(*avals: Any, saved: _Saved) -> list[Any]:
 
 
 def _lower(ctx: Any, *operands: Any, saved: _Saved) -> Sequence[Any]:
-    module, outer = parse(saved.data), ctx.module_context
+    outer = ctx.module_context
+    # An exported program goes to other machines, and `save` fuses it afresh.
+    use_code = saved.fuse and len(outer.platforms) == 1 and not jax_compat.is_exporting(ctx)
+    module, outcome = fused_format.read(saved.data, outer.platforms[0] if use_code else None)
+    if use_code and outcome is fused_format.Prepared.UNFUSED:
+        message = f"{saved} has no code for this machine, and runs unfused"
+        warnings.warn(message, RuntimeWarning, stacklevel=1)
     result_types = modules.main_function(module).type.results
     name = mlir.merge_mlir_modules(outer.module, "saved_module", module, outer.symbol_table)
     return func.CallOp(result_types, name, list(operands)).results
@@ -87,17 +97,22 @@ mlir.register_lowering(_call_p, _lower)
 jax_compat.check_for_nans(_call_p)
 
 
-def load(path: str | os.PathLike[str]) -> Callable[..., Any]:
+def load(path: str | os.PathLike[str], *, fuse: bool = True) -> Callable[..., Any]:
     """A module from `save` or `upgrade` as a function, which may be called under `jax.jit`.
 
     It takes the module's arrays in order, and returns its one result or a tuple of them. It has no
     derivative: for gradients, serialise the `Exported`.
 
+    Args:
+      path: the module, which may hold machine code. Load only those that you trust.
+      fuse: if false, the code that a fused module carries is ignored, and it runs unfused.
+
     Raises:
-      ValueError: if the file is no such module, or calls a target that is not registered.
+      ValueError: if the file is no such module, is damaged or too new, or calls a target that is
+        not registered.
     """
     try:
-        saved = _Saved(Path(path))
+        saved = _Saved(Path(path), bool(fuse))
     except ValueError as error:
         raise ValueError(f"cannot load {os.fspath(path)}: {error}") from error
 

@@ -17,6 +17,12 @@ STABLEHLO_VERSION = "1.13.3"
 # XLA's compiler replaces these itself, so they need no handler.
 _BUILT_IN = frozenset({"ApproxTopK", "TopK", "mhlo.erf", "mhlo.tan", "mhlo.topk"})
 
+CALLBACK_ADVICE = (
+    "A saved program cannot call Python. Remove jax.debug.print and other callbacks. For equinox's "
+    "runtime errors, pass throw=False to diffrax, optimistix or lineax and return the result code, "
+    "and set EQX_ON_ERROR=nan for any that remain."
+)
+
 
 def missing_targets(module: Any, platforms: Collection[str]) -> list[str]:
     """The targets that the module calls and that none of the platforms has."""

@@ -13,7 +13,7 @@ from jax.interpreters import mlir
 from jax.interpreters.mlir import ir
 from jaxlib.mlir.dialects import func, stablehlo
 
-from jaxkernels._src.core import modules
+from jaxkernels._src.core import modules, whole_functions
 from jaxkernels._src.export.program import Program, stored_as
 
 # They say where a value lives, and on one device return their operand.
@@ -28,16 +28,22 @@ _PLACEMENT_ATTRIBUTES = (
 )
 
 
-def specialize(program: Program, shapes: Sequence[Any], platform: str) -> Any:
+def specialize(program: Program, shapes: Sequence[Any], platform: str, to_be_fused: bool) -> Any:
     """A module that takes every argument of the function, and nothing else. Consumes `program`."""
     program = dataclasses.replace(program, module=_bare(program.module))
     drop_placement(program.module)
     _add_entry(program, shapes, platform)
+    for function in modules.operations(program.module, "func.func") if to_be_fused else ():
+        if function.attributes["sym_name"].value.startswith(whole_functions.PREFIX):
+            function.attributes["no_inline"] = ir.UnitAttr.get()
     with modules.failing_as("the module's shapes cannot be fixed"):
         program.module.operation.verify()
         # This also inlines every function and evaluates integer constants.
         refined = refine_polymorphic_shapes(mlir.module_to_bytecode(program.module))
         module = ir.Module.parse(refined)
+    for function in modules.operations(module, "func.func"):
+        if modules.attribute(function, "no_inline") is not None:
+            del function.attributes["no_inline"]
     _take_constant_branches(module)
     modules.run_passes(module, "symbol-dce")
     return module

@@ -1,12 +1,13 @@
 """The pass from a StableHLO module to one that calls fused kernels."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from jax.interpreters.mlir import ir
 from jaxlib.mlir.dialects import sdy
 
+from jaxkernels._src.core import modules
 from jaxkernels._src.fusion import calls, constants, report
 from jaxkernels._src.fusion.batch import operations
 from jaxkernels._src.fusion.cpu import backend as cpu
@@ -17,6 +18,11 @@ from jaxkernels._src.fusion.planner import Planner
 
 # By platform: finds its back end, or says why it has none.
 BACKENDS: dict[str, Callable[[], calls.Backend | str]] = {"cpu": cpu.find, "cuda": cuda.find}
+# Likewise those for a saved module, best first, by the names that the libraries choose them by.
+SAVED_BACKENDS: dict[str, Callable[[], Mapping[str, calls.Backend] | str]] = {
+    "cpu": cpu.for_saving,
+    "cuda": cuda.for_saving,
+}
 
 
 def _isolate_errors(body: Block) -> None:
@@ -44,7 +50,8 @@ def _manual_devices(module: Any, node: Node) -> int:
 
 def _local_blocks(module: Any, body: Block) -> list[Block]:
     """Those that XLA will not split among devices. It would have to gather a kernel's operands."""
-    devices = module.operation.attributes["mhlo.num_partitions"].value
+    partitions = modules.attribute(module.operation, "mhlo.num_partitions")
+    devices = 1 if partitions is None else partitions.value
     maps = [node for node in body.walk() if node.op == "sdy.manual_computation"]
     local = [node.blocks[0] for node in maps if _manual_devices(module, node) == devices]
     return local if devices > 1 else [body, *local]
@@ -61,9 +68,12 @@ def _refusal(reason: str) -> report.Report:
 
 
 def _run(
-    module: Any, platform: str, always: bool, excluded: frozenset[str], explaining: bool
+    module: Any,
+    backend: calls.Backend | str,
+    always: bool,
+    excluded: frozenset[str],
+    explaining: bool,
 ) -> report.Report:
-    backend = BACKENDS[platform]()
     if isinstance(backend, str):
         return _refusal(backend)
     with module.context, module.operation.location:
@@ -73,6 +83,7 @@ def _run(
         if not _local_blocks(module, body):
             return _refusal("it runs on several devices, and only the body of a shard_map is fused")
         simplify.forward_invariants(body)
+        simplify.unshare_fills(body)
         constants.propagate(body, backend.machine)
         simplify.remove_dead(body)
         _isolate_errors(body)
@@ -87,9 +98,13 @@ def _run(
 
 def fuse(module: Any, platform: str, always: bool, excluded: frozenset[str]) -> None:
     """Changes the module, unless something is raised."""
-    _run(module, platform, always, excluded, explaining=False)
+    _run(module, BACKENDS[platform](), always, excluded, explaining=False)
+
+
+def fuse_with(module: Any, backend: calls.Backend, always: bool) -> None:
+    _run(module, backend, always, frozenset(), explaining=False)
 
 
 def explain(module: Any, platform: str, always: bool, excluded: frozenset[str]) -> report.Report:
     """What `fuse` would do."""
-    return _run(module, platform, always, excluded, explaining=True)
+    return _run(module, BACKENDS[platform](), always, excluded, explaining=True)

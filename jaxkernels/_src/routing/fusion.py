@@ -174,5 +174,5 @@ def most_instructions(operations: int) -> int:
 
 
 def most_chunks(groups: int) -> int:
-    """Of a sum over the batch. Neither the chunks nor their number may be long."""
-    return min(groups, max(256, int(groups**0.5)))
+    """Of a sum over the batch. Errors grow within a chunk, and XLA adds the chunks in a tree."""
+    return min(groups, max(256, int(groups**0.75)))

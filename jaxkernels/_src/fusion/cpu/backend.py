@@ -13,6 +13,8 @@ from jaxkernels._src.fusion.graph.nodes import Node, Value
 from jaxkernels._src.fusion.lanes import ir, memory
 from jaxkernels._src.routing import fusion as routing
 
+_NO_CODE = "no code is generated for this processor"
+
 
 def _stages(text: str, isa: isas.Isa) -> dict[str, str]:
     from jaxkernels._src.fusion.cpu import compiler
@@ -86,4 +88,10 @@ class Cpu:
 def find() -> Cpu | str:
     """The back end for this processor, or why there is none."""
     isa = isas.find(encoding.active_isa())
-    return Cpu(isa) if isa else "no code is generated for this processor"
+    return Cpu(isa) if isa else _NO_CODE
+
+
+def for_saving() -> dict[str, Cpu] | str:
+    """One for each instruction set that a processor of this architecture may have as its best."""
+    vectors = [isa for isa in reversed(isas.every()) if isa.machine.vector_bytes]
+    return {f"{encoding.architecture()}-{isa.name}": Cpu(isa) for isa in vectors} or _NO_CODE

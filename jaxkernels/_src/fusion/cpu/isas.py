@@ -32,6 +32,11 @@ _ISAS = {
 }
 
 
+def every() -> list[Isa]:
+    """Those of this architecture, best last."""
+    return _ISAS.get(encoding.architecture(), [])
+
+
 def find(name: str) -> Isa | None:
     """None on a processor for which no code is generated."""
-    return next((isa for isa in _ISAS.get(encoding.architecture(), ()) if isa.name == name), None)
+    return next((isa for isa in every() if isa.name == name), None)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from jaxkernels._src.core import registry
+from jaxkernels._src.core import cuda_needs, registry
 from jaxkernels._src.fusion import calls
 from jaxkernels._src.fusion.batch.member import Member
 from jaxkernels._src.fusion.cuda import encoding, grid, nvrtc, source, storage, targets, toolchain
@@ -70,14 +70,37 @@ def _warn_once(reason: str) -> None:
     warnings.warn(f"jaxkernels fuses no programs on CUDA: {reason}.", RuntimeWarning, stacklevel=1)
 
 
+def _why_no_target() -> str | None:
+    library = registry.LIBRARIES["cuda"]
+    return None if encoding.TARGET in library.targets else f"the cuda kernels are {library.state}"
+
+
 def find() -> Cuda | str:
     """The back end for this process's GPUs, or why there is none."""
-    library = registry.LIBRARIES["cuda"]
-    if encoding.TARGET not in library.targets:
-        return f"the cuda kernels are {library.state}"
+    if reason := _why_no_target():
+        return reason
     try:
         found = toolchain.local()
     except nvrtc.UnavailableError as error:
         _warn_once(str(error))
         return str(error)
     return Cuda(found[0], found[1].compile) if found else "this process has no GPU to compile for"
+
+
+def for_saving() -> dict[str, Cuda] | str:
+    """For GPUs like this process's, if it has any, and then for all."""
+    if reason := _why_no_target():
+        return reason
+    try:
+        here, tools = toolchain.portable()
+    except nvrtc.UnavailableError as error:
+        return str(error)
+    like = here or Device(toolchain.OLDEST_CAPABILITY, cuda_needs.local_gpu().multiprocessors)
+    major, minor = tools.compiler.version
+    # Another GPU may hold fewer blocks at once, so voting groups must take turns there.
+    anywhere = {
+        f"ptx-{1000 * major + 10 * minor}": Cuda(like._replace(resident_blocks=0), tools.compile)
+    }
+    if not (here and tools.cubin):
+        return anywhere
+    return {f"sm_{here.capability}-{here.multiprocessors}": Cuda(here, tools.compile), **anywhere}

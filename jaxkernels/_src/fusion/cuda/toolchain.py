@@ -14,6 +14,8 @@ from jaxkernels._src.fusion.cuda.grid import Device
 
 # The driver's numbers for a GPU's major and minor capability, and its multiprocessors.
 _ATTRIBUTES = (75, 76, 16)
+_ANY_DRIVER = (99, 0)
+OLDEST_CAPABILITY = 75
 
 
 @dataclasses.dataclass(frozen=True)
@@ -76,3 +78,9 @@ def local() -> tuple[Device, Toolchain] | None:
     capabilities, counts, _ = zip(*map(_describe, gpus), strict=True)
     major, rest = divmod(_ask_driver("cuDriverGetVersion"), 1000)
     return Device(min(capabilities), min(counts)), choose(capabilities, (major, rest // 10))
+
+
+def portable() -> tuple[Device | None, Toolchain]:
+    """PTX for every GPU that we support, beside a cubin for this process's if it has any."""
+    device, here = local() or (None, Toolchain(nvrtc.find(_ANY_DRIVER), None, None))
+    return device, dataclasses.replace(here, ptx=OLDEST_CAPABILITY)

@@ -129,6 +129,40 @@ def blocks_within(body: Block) -> Iterator[Block]:
             yield from blocks_within(block)
 
 
+def _fill(node: Node | None) -> list[Node]:
+    """The nodes that make an array of one number or of indices, ending with this; or none."""
+    if node is None or len(node.results) != 1 or node.result.size <= 1:
+        return []
+    if node.op in ("broadcast_in_dim", "reshape"):
+        before = _fill(node.operands[0].node)
+        return [*before, node] if before or node.operands[0].size == 1 else []
+    splat = node.op == "constant" and node["value"].splat is not None
+    return [node] if splat or node.op == "iota" else []
+
+
+def unshare_fills(body: Block) -> None:
+    """Gives each use of such an array its own copy, in which the batch may lie another way."""
+    uses = users(body)
+    for block in list(blocks_within(body)):
+        nodes = []
+        for node in block.nodes:
+            nodes.append(node)
+            steps = _fill(node)
+            shared = any(len(uses[step.result]) > 1 for step in steps)
+            for owner, index in uses[node.result] if shared else ():
+                if isinstance(owner, Node) and _fill(owner):
+                    continue
+                operands = steps[0].operands
+                for step in steps:
+                    copy = step.result.twin()
+                    nodes.append(
+                        Node(step.op, [*operands], [copy], step.attributes, [], step.origin)
+                    )
+                    operands = [copy]
+                owner.operands[index] = copy
+        block.nodes = nodes
+
+
 def sink_into(branch: Block, block: Block, uses: dict[Value, list[Use]]) -> None:
     """Moves into a branch the nodes of the enclosing block that only it needs."""
     inside: set[Any] = {*branch.walk(), *blocks_within(branch)}
