@@ -1,4 +1,4 @@
-"""Every name of `jax.numpy.linalg`, and `_ex` forms that also return a status for each matrix."""
+"""Every name of `jax.numpy.linalg`, `rcond`, and `_ex` forms that also return each status."""
 
 import jax.numpy.linalg as _twin
 
@@ -18,7 +18,7 @@ from jaxkernels._src.numpy.factorizations import (
     tensorsolve,
 )
 from jaxkernels._src.numpy.least_squares import lstsq, matrix_rank, pinv
-from jaxkernels._src.numpy.norms import cond, matrix_norm, norm, vector_norm
+from jaxkernels._src.numpy.norms import cond, matrix_norm, norm, rcond, vector_norm
 from jaxkernels._src.numpy.schur import eig, eig_ex, eigvals
 
 __all__ = _complete(globals(), _twin)

@@ -45,7 +45,9 @@ def test_host_and_cuda_agree_on_the_targets_that_both_have():
             "jaxkernels_fft",
             "jaxkernels_rfft",
             "jaxkernels_irfft",
+            "jaxkernels_dct",
             "jaxkernels_fused",
+            "jaxkernels_fused_choice",
         }
         assert cuda.keys() - host.keys() <= {
             "jaxkernels_cubin",

@@ -1,4 +1,4 @@
-// The Host kernels behind the Fourier transforms.
+// The Host kernels behind the Fourier, cosine and sine transforms.
 #pragma once
 
 #include <memory>
@@ -9,13 +9,12 @@
 
 namespace jaxkernels::fft {
 
-// For `length` complex numbers, or with `paired` for twice as many reals.
 template <class Scalar>
-Plan<Scalar> MakePlan(int64_t length, bool paired);
+Plan<Scalar> MakePlan(int64_t points, Signal signal);
 
 // The same from the cache. Any thread may call it, and a plan outlives its eviction while in use.
 template <class Scalar>
-std::shared_ptr<const Plan<Scalar>> FindPlan(int64_t length, bool paired);
+std::shared_ptr<const Plan<Scalar>> FindPlan(int64_t points, Signal signal);
 
 enum class Kind { kComplex, kFromReal, kToReal };
 
@@ -33,6 +32,22 @@ struct Pass {
   Scalar scale;
 };
 
+// The same for cosines and sines, with the attributes of jaxkernels_dct.
+template <class Scalar>
+struct CosinePass {
+  const Plan<Scalar>* plan;
+  const Scalar* from;
+  Scalar* to;
+  int64_t lines, length, stride;
+  int type;
+  bool sine;
+  Scalar scale, input_ends, output_ends;
+};
+
+template <Isa>
+void RunInLanes(ThreadPool& threads, const CosinePass<float>& pass);
+template <Isa>
+void RunInLanes(ThreadPool& threads, const CosinePass<double>& pass);
 template <Isa>
 void RunInLanes(ThreadPool& threads, const Pass<float>& pass);
 template <Isa>

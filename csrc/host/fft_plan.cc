@@ -170,7 +170,9 @@ void AddPositions(Plan<Scalar>& plan) {
 }  // namespace
 
 template <class Scalar>
-Plan<Scalar> MakePlan(int64_t length, bool paired) {
+Plan<Scalar> MakePlan(int64_t points, Signal signal) {
+  const bool paired = signal != Signal::kComplex && points % 2 == 0;
+  const int64_t length = paired ? points / 2 : points;
   Plan<Scalar> plan{};
   plan.length = length;
   std::vector<int64_t> radices = Radices(length);
@@ -185,10 +187,14 @@ Plan<Scalar> MakePlan(int64_t length, bool paired) {
       plan.folds.push_back({-im, re});
     }
   }
+  if (signal == Signal::kCosine) {
+    plan.turns.reserve(2 * points);
+    for (int64_t k = 0; k < 2 * points; ++k) plan.turns.push_back(Root<Scalar>(k, 8 * points));
+  }
   return plan;
 }
 
-template Plan<float> MakePlan(int64_t, bool);
-template Plan<double> MakePlan(int64_t, bool);
+template Plan<float> MakePlan(int64_t, Signal);
+template Plan<double> MakePlan(int64_t, Signal);
 
 }  // namespace jaxkernels::fft

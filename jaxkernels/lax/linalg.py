@@ -1,4 +1,4 @@
-"""Every name of `jax.lax.linalg`, and `cholesky_downdate`."""
+"""Every name of `jax.lax.linalg`, and `cholesky_downdate` and `pivoted_cholesky`."""
 
 import jax.lax.linalg as _twin
 
@@ -14,6 +14,7 @@ from jaxkernels._src.lax.schur import eig, hessenberg, schur
 from jaxkernels._src.lax.structured import (
     cholesky_downdate,
     cholesky_update,
+    pivoted_cholesky,
     tridiagonal,
     tridiagonal_solve,
 )

@@ -1,5 +1,5 @@
-"""The twin of `jax.scipy.linalg`."""
+"""The twins of `jax.scipy.fft` and `jax.scipy.linalg`."""
 
-from jaxkernels.scipy import linalg
+from jaxkernels.scipy import fft, linalg
 
-__all__ = ["linalg"]
+__all__ = ["fft", "linalg"]

@@ -3,6 +3,7 @@
 import inspect
 
 import jax
+import jax.scipy.fft
 import jax.scipy.linalg
 import numpy as np
 import pytest
@@ -19,6 +20,7 @@ pytestmark = pytest.mark.quick
         (jaxkernels.scipy.linalg, jax.scipy.linalg),
         (jaxkernels.lax.linalg, jax.lax.linalg),
         (jaxkernels.fft, jax.numpy.fft),
+        (jaxkernels.scipy.fft, jax.scipy.fft),
     ],
 )
 def test_namespaces_have_their_twins_names_and_signatures(ours, twin):
@@ -29,8 +31,9 @@ def test_namespaces_have_their_twins_names_and_signatures(ours, twin):
         if not name.startswith("_"):
             assert name in ours.__all__
             mine, theirs = getattr(ours, name), getattr(twin, name)
-            if mine is jaxkernels.scipy.linalg.schur:  # SciPy's other parameters follow JAX's.
-                assert parameters(mine)[:2] == parameters(theirs)
+            if mine is jaxkernels.scipy.linalg.schur or twin is jax.scipy.fft:
+                # SciPy's other parameters follow JAX's.
+                assert parameters(mine)[: len(parameters(theirs))] == parameters(theirs)
             else:
                 assert mine is theirs or parameters(mine) == parameters(theirs), name
 

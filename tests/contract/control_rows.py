@@ -21,6 +21,12 @@ def stable_part(results):
     return (z * kept[..., None, :]) @ z.mT.conj(), z @ t @ z.mT.conj(), count
 
 
+def recomposed_pencil(results):
+    s, t, _, _, q, z = results
+    return q @ s @ z.mT.conj(), q @ t @ z.mT.conj()
+
+
+_BY_SCHUR_FORM = {"reference": SCIPY, "plain_export_on": ("cpu",)}
 _NO_STOCK = {"reference": SCIPY, "plain_export_on": ()}
 CONTROL = [
     Row("scipy.linalg.solve_discrete_are", [general, columns], riccati, **_NO_STOCK),
@@ -38,17 +44,25 @@ CONTROL = [
         differentiable=False,
         **_NO_STOCK,
     ),
+    Row(
+        "scipy.linalg.ordqz",
+        [general, square],
+        given("iuc"),
+        unique=recomposed_pencil,
+        differentiable=False,
+        **_NO_STOCK,
+    ),
+    Row("scipy.linalg.solve_continuous_lyapunov", [square, general], **_BY_SCHUR_FORM),
+    Row("scipy.linalg.solve_discrete_lyapunov", [right_of_zero, general], **_BY_SCHUR_FORM),
+    Row("scipy.linalg.matrix_balance", [general], **_NO_STOCK),
     Variant(
         "scipy.linalg.solve_continuous_are",
         [definite],
         lambda fn, a: fn(a, a, a, a, balanced=False),
     ),
-    Variant("scipy.linalg.solve_continuous_lyapunov", [square, general]),
-    Variant("scipy.linalg.solve_discrete_lyapunov", [right_of_zero, general]),
     Variant("scipy.linalg.fractional_matrix_power", [square], given(1.5)),
-    Variant("scipy.linalg.matrix_balance", [general]),
     *(
         Variant(f"scipy.linalg.{name}", [general, square], differentiable=False)
-        for name in ("qz", "ordqz", "eig")
+        for name in ("qz", "eig")
     ),
 ]

@@ -88,6 +88,17 @@ def changed_factor(sign):
     return reference
 
 
+def pivoted_factor(a):
+    pstrf = scipy.linalg.get_lapack_funcs("pstrf", [a])
+    factor, order, rank, _ = pstrf(a, lower=True)
+    return np.tril(factor), order - 1, rank
+
+
+def estimated_rcond(a):
+    getrf, gecon = scipy.linalg.get_lapack_funcs(["getrf", "gecon"], [a])
+    return gecon(getrf(a)[0], np.linalg.norm(a, 1))[0]
+
+
 def dense_eigh(d, e):
     return scipy.linalg.eigh(np.diag(d.real) + np.diag(e, -1))
 
@@ -284,7 +295,7 @@ BANDED = [
         promotes=False,
         takes_empty_matrices=False,
     ),
-    Variant("scipy.linalg.solveh_banded", [band(3, 2), columns]),
+    Row("scipy.linalg.solveh_banded", [band(3, 2), columns], reference=SCIPY),
     Variant("scipy.linalg.eigvalsh_tridiagonal", [vector, off_diagonal]),
 ]
 
@@ -298,14 +309,36 @@ RANK = [
         plain_export_on=(),
     ),
     Row("scipy.linalg.ldl", [indefinite], reference=SCIPY),
-    Variant("lax.linalg.cholesky_downdate", [square, short_vector]),
-    Variant("scipy.linalg.pinvh", [definite]),
+    Row("lax.linalg.cholesky_downdate", [square, short_vector], reference=changed_factor(-1)),
+    Row("lax.linalg.pivoted_cholesky", [definite], reference=pivoted_factor),
+    Row(
+        "linalg.rcond",
+        [square],
+        reference=estimated_rcond,
+        differentiable=False,
+        takes_empty_matrices=False,
+    ),
+    Row("scipy.linalg.pinvh", [definite], reference=SCIPY),
+    Variant("lax.linalg.pivoted_cholesky-rtol", [definite, small], last_as("rtol")),
+    Variant("scipy.linalg.qr_multiply-pivoted", [square, square], given(pivoting=True)),
 ]
 
 TRANSFORMS = [
     Row("fft.fft", [general_wide], stock_serves_gpu=True),
     Row("fft.rfft2", [real(general_wide)], stock_serves_gpu=True),
     Row("fft.irfft2", [general_wide], promotes=False, stock_serves_gpu=True),
+    Row("scipy.fft.dct", [general_wide], given(norm="ortho"), stock_serves_gpu=True),
+    Row(
+        "scipy.fft.idstn",
+        [general_wide],
+        given(4, axes=(-2, -1)),
+        reference=SCIPY,
+        stock_serves_gpu=True,
+    ),
+    *(
+        Variant(f"scipy.fft.{name}", [square], takes_batches=False)
+        for name in ("idct", "dctn", "idctn", "dst", "idst", "dstn")
+    ),
     Variant("fft.irfft2-square", [square]),
     *(
         Variant(f"fft.{name}", [square], takes_batches=False)

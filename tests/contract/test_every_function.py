@@ -32,7 +32,7 @@ def on_cpu():
 @pytest.mark.quick
 def test_no_function_is_left_out():
     ours = {"matmul"}
-    for prefix in "linalg", "scipy.linalg", "lax.linalg", "fft":
+    for prefix in "linalg", "scipy.linalg", "lax.linalg", "fft", "scipy.fft":
         module = importlib.import_module(f"jaxkernels.{prefix}")
         for name in module.__all__:
             if getattr(getattr(module, name), "__module__", "").startswith("jaxkernels"):
@@ -44,7 +44,7 @@ def test_no_function_is_left_out():
 @pytest.mark.quick
 def test_no_target_is_left_out():
     """Each is held to the whole contract. tests/{fusion,extend,matmul} have the exceptions."""
-    fused = {"jaxkernels_fused", "jaxkernels_fused_cuda", "jaxkernels_fused_matmul"}
+    fused = {f"jaxkernels_fused{kind}" for kind in ("", "_choice", "_cuda", "_matmul")}
     elsewhere = {*fused, registry.CUBIN_LAUNCHER}
     reached = {target for row in WHOLE for target in targets_of(row)}
     registered = {name for library in registry.LIBRARIES.values() for name in library.targets}

@@ -124,6 +124,19 @@ def test_hard_riccati_equations(name):
         assert norm(x - exact) <= max(10 * norm(theirs - exact), 1e-14 * norm(exact))
 
 
+@pytest.mark.parametrize("x64", [False, True])
+@each_riccati
+def test_single_precision_keeps_ill_conditioned_solutions(name, x64):
+    """One input for eight states gives condition numbers up to 1e9."""
+    rng = seeded(name)
+    a, b = normal(rng, (32, 8, 8), "float32"), normal(rng, (32, 8, 1), "float32")
+    q, r = np.eye(8, dtype="float32"), np.eye(1, dtype="float32")
+    with jax.enable_x64(x64):
+        x = np.asarray(jax.vmap(getattr(linalg, name), (0, 0, None, None))(a, b, q, r))
+    expected = getattr(scipy.linalg, name)(*map(wide, (a, b, q, r)))
+    assert x.dtype == "float32" and (norm(x - expected) < 1e-5 * norm(expected)).all()
+
+
 @each_riccati
 def test_members_without_a_stabilising_solution_are_nan(name):
     a, b, q, r = (x.copy() for x in hard_plants("discrete" in name))

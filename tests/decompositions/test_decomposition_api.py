@@ -129,6 +129,7 @@ def test_matches_stock(name):
     assert_trees_close(actual, expected, 1e-6 if name == "integers" else 1e-12)
 
 
+@pytest.mark.unfused
 def test_enable_covers_every_matching_primitive():
     def program():
         stock = jax.lax.linalg

@@ -57,6 +57,7 @@ class Case(NamedTuple):
     function: Callable
     cuda_order: int = 128
     reference: Callable | None = None  # Gives the results, if `function` runs only on a GPU.
+    fuse: bool | str = False
 
 
 def _compose(u, values, vh):
@@ -127,6 +128,21 @@ def _fused_cuda(a):
     return importlib.import_module("cuda_target_support").triple(a.real)
 
 
+def _iterated(a):
+    """A loop of each member's own length, a routine, and a sum over the batch."""
+
+    def member(a):
+        def step(state):
+            return state[0] + 1, jaxkernels.linalg.solve(a, jnp.sin(state[1]))
+
+        return jax.lax.while_loop(lambda state: state[1].sum() > 0.01, step, (0, a[0]))
+
+    trips, x = jax.vmap(member)(
+        jnp.tile(a.real, (9, 1, 1)) + jnp.arange(18, dtype="float32")[:, None, None] / 64
+    )
+    return trips, x.sum(0)
+
+
 def _fused_reference(a):
     inverses = jnp.linalg.inv(jnp.linalg.cholesky(a))
     return inverses, inverses.sum(0, keepdims=True), jnp.array(False)
@@ -168,12 +184,15 @@ CASES = {
     "sytrd": Case(lambda a: [x[..., :3] for x in SYTRD(a, lower=True)]),
     "cholesky_update": Case(lambda a, b: CHOLESKY_UPDATE(a, b[:, 0] / 4, downdate=True)),
     "geqp3": Case(lambda a: GEQP3(a, form="reduced")),
+    "pstrf": Case(lambda a: jaxkernels.lax.linalg.pivoted_cholesky(a, max_rank=4)),
+    "gecon": Case(lambda a: jaxkernels.linalg.rcond(a, np.inf)),
     "ldl": Case(lambda a: LDL(a, lower=False, hermitian=True)),
     **{name: Case(function) for name, function in control_cases.FUNCTIONS.items()},
     "matmul": Case(lambda a, b: product(a[:1], b, transpose_a=True, conjugate_b=True), 8),
     "fft": Case(lambda a: jaxkernels.fft.ifft2(a)),
     "rfft": Case(lambda a: jaxkernels.fft.rfft2(a.real)),
     "irfft": Case(lambda a: jaxkernels.fft.irfft2(a, s=(5, 9))),
+    "dct": Case(lambda a: jaxkernels.scipy.fft.dstn(a, 3, axes=(1, 2), norm="ortho")),
     "fused_matmul": Case(
         lambda a, b, c: jaxkernels.matmul(
             a, b[0], c=c, alpha=2j, beta=0.5, bias=c[0, 0], trans_a="C"
@@ -181,6 +200,7 @@ CASES = {
         144,
     ),
     "fused": Case(_fused, reference=_fused_reference),
+    "fused_choice": Case(_iterated, fuse="always"),
     "fused_cuda": Case(_fused_cuda, 40, lambda a: (3 * a.real, jnp.int32(1))),
     "cubin": Case(_triton_softmax, 40, lambda a: jax.nn.softmax(a.real.astype("float32"))),
 }
@@ -226,10 +246,10 @@ def add_saved_module(target):
     # Routing must not hand this target's call to XLA.
     with mock.patch.object(routing, "BUILT_INTO_XLA", routing.BUILT_INTO_XLA - {target.name}):
         exported = jaxkernels.export.export(thinned(case.function), platforms=[platform])(*inputs)
-    assert f"@{target.name}(" in exported.mlir_module(), f"its case does not call {target}"
     with tempfile.TemporaryDirectory() as folder:
-        jaxkernels.export.save(exported, f"{folder}/module")
+        jaxkernels.export.save(exported, f"{folder}/module", fuse=case.fuse)
         module = Path(folder, "module").read_bytes()
+    assert target.name.encode() + b"\0" in module, f"its case does not call {target}"
     contract = {name: getattr(target, name) for name in ("signature", "attributes", "dtypes")}
     _write(
         path_of(target),

@@ -79,6 +79,7 @@ def transforms(n):
 
 # For each target, the sizes and attributes to call it with at one order. Flags that are left out
 # are drawn at random. Any other target is called as the contract's table calls it.
+_DCT_WEIGHTS = ("scale", "input_ends", "output_ends")
 FORMS = {
     "potrf": lambda n: [{"n": n, "lower": lower} for lower in (True, False)],
     "potrs": with_columns,
@@ -117,6 +118,12 @@ FORMS = {
     "fft": transforms,
     "rfft": transforms,
     "irfft": transforms,
+    "dct": lambda n: [
+        {"n": n + (type == 1), "w": w, "type": type} | dict.fromkeys(_DCT_WEIGHTS, 0.5)
+        for type in (1, 2, 3, 4)
+        for w in (1, 11)
+        if (n, type) != (0, 1)
+    ],
 }
 
 

@@ -62,7 +62,7 @@ def test_a_downdate_undoes_an_update_with_its_derivative_and_in_the_fallback():
 @pytest.mark.parametrize(
     ("target", "program"),
     [
-        ("cholesky_update", lambda a: jax.lax.linalg.cholesky_update(jnp.triu(a), a[0])),
+        ("cholesky_update", lambda a: jax.lax.linalg.cholesky_update(jnp.triu(a), a[2])),
         ("geqp3", lambda a: jax.lax.linalg.qr(a, pivoting=True)),
     ],
 )

@@ -36,12 +36,7 @@ class PivotedQrOperation {
     Share(team, 0, n, [&](int j) JK_LAMBDA { order[j] = Splat<V>(j); });
     const Mask<V> finite = ProbeFinite(team, a, m, n) == V{};
     for (int k = 0; k < steps; ++k) {
-      ForEach(team, k, n, [&](int j) JK_LAMBDA { norms[j] = Norm(a.Column(j), k, m); });
-      V largest = norms[k], chosen = Splat<V>(k);
-      for (int j = k + 1; j < n; ++j) {
-        chosen = Select(norms[j] > largest, Splat<V>(j), chosen);
-        largest = Max(norms[j], largest);
-      }
+      const V chosen = LongestColumn(team, a, norms, k);
       if (team.Rank() == 0) SwapRows(order.Transposed(), k, chosen, k + 1, n, 1);
       ShareRuns(team, m, [&](int i, int count) JK_LAMBDA {
         SwapRows(a.From(i, 0).Transposed(), k, chosen, k + 1, n, count);
@@ -59,6 +54,35 @@ class PivotedQrOperation {
   }
 
  private:
+  // Plain sums of squares decide, in the lanes where the largest of them is well within range.
+  JK_INLINE V LongestColumn(const auto& team, Matrix<T> a, Matrix<V> sizes, int k) const {
+    using L = Limits<ScalarOf<T>>;
+    const int m = m_, n = n_;
+    V largest;
+    const auto longest_by = [&](auto&& size_of) JK_LAMBDA {
+      ForEach(team, k, n, [&](int j) JK_LAMBDA { sizes[j] = size_of(a.Column(j)); });
+      V chosen = Splat<V>(k);
+      largest = sizes[k];
+      for (int j = k + 1; j < n; ++j) {
+        chosen = Select(sizes[j] > largest, Splat<V>(j), chosen);
+        largest = Max(sizes[j], largest);
+      }
+      return chosen;
+    };
+    if (k + 1 == n) return Splat<V>(k);
+    const V chosen = longest_by([&](Matrix<T> x) JK_LAMBDA {
+      V squares{};
+      for (int i = k; i < m; ++i) squares += AbsSquared(x[i]);
+      return squares;
+    });
+    const Mask<V> in_range =
+        (largest > Splat<V>(L::kMin / L::kEpsilon / L::kEpsilon)) & IsFiniteSize(largest);
+    if (!Any<V>(!in_range)) return chosen;
+    team.Sync();
+    return Select(in_range, chosen,
+                  longest_by([&](Matrix<T> x) JK_LAMBDA { return Norm(x, k, m); }));
+  }
+
   static JK_INLINE V Norm(Matrix<T> x, int first, int end) {
     V largest{}, squares{};
     for (int i = first; i < end; ++i) largest = Max(largest, AbsMax(x[i]));

@@ -34,12 +34,18 @@ class TridiagonalSolveOperation {
     // Each thread repeats the elimination for its columns, so U is written only by a last pass.
     if (n > 0 && k_ > 1 && team.Size() > 1) {
       ShareRuns(team, k_ - 1, [&](int first, int count) JK_LAMBDA {
-        Eliminate(below, diagonal, above, x.From(0, first + 1), count, false);
+        Eliminate(below, diagonal, above, x.From(0, first + 1), count, false, [](int) {});
       });
       team.Sync();
     }
     if (n > 0 && team.Rank() == 0) {
-      status = Eliminate(below, diagonal, above, x, team.Size() > 1 ? Min(k_, 1) : k_, true);
+      const int columns = team.Size() > 1 ? Min(k_, 1) : k_;
+      if constexpr (kOnGpu) {
+        status = Eliminate(below, diagonal, above, x, columns, true, [](int) {});
+      } else {
+        status =
+            Eliminate(below, diagonal, above, x, columns, true, work.template Prefetcher<T, 4>());
+      }
     }
     if (team.Rank() == 0) work(status_)[0] = status;
     const Mask<V> good = team.Reduce(Abs(status), Larger{}) == V{};
@@ -58,12 +64,13 @@ class TridiagonalSolveOperation {
 
  private:
   // Returns the status. With `keep`, `below` becomes the second superdiagonal of U.
-  JK_INLINE V Eliminate(T* below, T* diagonal, T* above, Matrix<T> x, int columns,
-                        bool keep) const {
+  JK_INLINE V Eliminate(T* below, T* diagonal, T* above, Matrix<T> x, int columns, bool keep,
+                        auto&& prefetch) const {
     const int n = n_;
     T pivot = diagonal[0], beside = n > 1 ? above[0] : T{};
     V status{}, probe = ZeroIfFinite(pivot) + ZeroIfFinite(beside);
     for (int i = 0; i + 1 < n; ++i) {
+      prefetch(i);
       T head = below[i + 1], middle = diagonal[i + 1], tail = i + 2 < n ? above[i + 1] : T{};
       T fill{};
       probe += ZeroIfFinite(head) + ZeroIfFinite(middle) + ZeroIfFinite(tail);

@@ -1,4 +1,4 @@
-// Splits a transform over three axes into passes along one.
+// The handlers of the transforms. One over three axes is split into passes along one.
 #include "host/fft.h"
 
 #include <algorithm>
@@ -30,11 +30,10 @@ class Transform {
       std::fill_n(call_.results[0].As<Scalar>(), 2 * empty_sums, Scalar{0});
       return;
     }
-    const bool paired = kind_ != Kind::kComplex && n_ % 2 == 0;
-    plan_n_ = FindPlan<Scalar>(paired ? n_ / 2 : n_, paired);
+    plan_n_ = FindPlan<Scalar>(n_, kind_ == Kind::kComplex ? Signal::kComplex : Signal::kReal);
     if (rows == 1) return RunMembers(0, batch);
-    if (l_ > 1) plan_l_ = FindPlan<Scalar>(l_, false);
-    if (m_ > 1) plan_m_ = FindPlan<Scalar>(m_, false);
+    if (l_ > 1) plan_l_ = FindPlan<Scalar>(l_, Signal::kComplex);
+    if (m_ > 1) plan_m_ = FindPlan<Scalar>(m_, Signal::kComplex);
 
     // A block of 16 members fills whole vectors in every pass.
     const int64_t bytes = rows * width_ * 2 * sizeof(Scalar), fitting = kBlockBytes / bytes;
@@ -107,7 +106,39 @@ void RunTransform(const Call& call) {
   Transform<double>(call, kKind).Run();
 }
 
+// The parts of a complex column are two real ones.
+template <class Scalar>
+void RunCosinesOf(const Call& call) {
+  const int64_t n = call.Size('n');
+  const int64_t width = int64_t{call.Size('w')} * (call.dtype == RealDType(call.dtype) ? 1 : 2);
+  if (call.HasEmptyResults()) return;
+  const int type = static_cast<int>(call.Find("type").integer);
+  const bool sine = call.Flag("sine");
+  const auto plan = type == 1 ? FindPlan<Scalar>(2 * (sine ? n + 1 : n - 1), Signal::kReal)
+                              : FindPlan<Scalar>(n, Signal::kCosine);
+  const auto weight = [&](const char* name) { return static_cast<Scalar>(call.Find(name).real); };
+  const CosinePass<Scalar> pass{plan.get(),
+                                call.operands[0].As<const Scalar>(),
+                                call.results[0].As<Scalar>(),
+                                call.batch * width,
+                                n,
+                                width,
+                                type,
+                                sine,
+                                weight("scale"),
+                                weight("input_ends"),
+                                weight("output_ends")};
+  WithIsa(pass.lines == 1 || plan->length > kLongestInLanes ? Isa::kScalar : ActiveIsa(),
+          [&]<Isa kIsa>() { RunInLanes<kIsa>(*call.threads, pass); });
+}
+
+void RunCosines(const Call& call) {
+  if (RealDType(call.dtype) == DType::kFloat32) return RunCosinesOf<float>(call);
+  RunCosinesOf<double>(call);
+}
+
 const Registration registrations[] = {
+    {kDct, RunCosines},
     {kFft, RunTransform<Kind::kComplex>},
     {kRfft, RunTransform<Kind::kFromReal>},
     {kIrfft, RunTransform<Kind::kToReal>},

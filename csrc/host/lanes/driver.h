@@ -1,6 +1,8 @@
 // The Host driver, which runs any operation at any size with a member in each lane.
 #pragma once
 
+#include <array>
+
 #include "host/lanes/batch.h"
 #include "host/operation.h"
 
@@ -55,6 +57,27 @@ class LaneWork {
     for (int i = 0; i < rows; ++i) {
       UnpackIntegers(group_.In(buffer.As<int32_t>(), size) + i * length, &from(i, 0), length);
     }
+  }
+
+  // For a loop that waits on its own arithmetic. Returns a function whose call number i fetches the
+  // i-th `Entry` of this group's first result, and of the next group's first kOperands operands.
+  template <class Entry, int kOperands>
+  JK_INLINE auto Prefetcher() const {
+    const auto address = [](const Buffer& buffer, const Extent& extent, int64_t member) {
+      return reinterpret_cast<uintptr_t>(buffer.data) +
+             member * extent.Entries() * extent.parts * sizeof(Scalar);
+    };
+    std::array<uintptr_t, kOperands + 1> starts;
+    for (int i = 0; i < kOperands; ++i) {
+      const int64_t next = call_.operands[i].Entry(group_.first + kWidthOf<V>);
+      starts[i] = address(call_.operands[i], call_.operand_extents[i], next);
+    }
+    starts[kOperands] = address(call_.results[0], call_.result_extents[0], group_.first);
+    return [starts](int i) JK_LAMBDA {
+      for (const uintptr_t start : starts) {
+        __builtin_prefetch(reinterpret_cast<const void*>(start + i * sizeof(Entry)), 0, 2);
+      }
+    };
   }
 
  private:

@@ -23,4 +23,17 @@ inline constexpr Spec kRfft{"jaxkernels_rfft", "x:(l,m,n) -> y:complex(l,m,h)", 
 inline constexpr Spec kIrfft{"jaxkernels_irfft", "x:(l,m,h) -> y:real(l,m,n)", kFftAttributes,
                              CheckHalfSpectrum, "complex64,complex128"};
 
+// Transforms each column by cosines or sines, with `scale` as the weight of every term. The
+// entries that SciPy's `orthogonalize` singles out are also multiplied by `input_ends` before, and
+// by `output_ends` after.
+inline constexpr Spec kDct{
+    "jaxkernels_dct", "x:(n,w) -> y:(n,w)",
+    "type:int64, sine:bool, scale:float64, input_ends:float64, output_ends:float64",
+    [](const Call& call) {
+      const int64_t type = call.Find("type").integer;
+      Require(type >= 1 && type <= 4, "type must be 1, 2, 3 or 4");
+      Require(type != 1 || call.Flag("sine") || call.Size('n') != 1,
+              "the cosine transform of type 1 needs at least two points");
+    }};
+
 }  // namespace jaxkernels

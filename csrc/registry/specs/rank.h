@@ -23,6 +23,19 @@ inline constexpr Spec kGeqp3{
               "q, r and tau must have the shapes of a reduced or complete QR, or of reflectors");
     }};
 
+// a[order][:, order] is about factor factor^H, with columns of zeros from `rank` on. It reads the
+// lower triangle, and stops at a pivot that is at most `rtol` times the first.
+inline constexpr Spec kPstrf{
+    "jaxkernels_pstrf", "a:(n,n), shared rtol:real() -> factor:(n,r), order:int32(n), rank:int32()",
+    "", [](const Call& call) {
+      Require(call.Size('r') <= call.Size('n'), "the factor must have no more columns than rows");
+    }};
+
+// Estimates 1 / (|a| |inverse of a|) from the factors of jaxkernels_getrf, in the 1-norm or, if
+// `by_rows`, in the infinity norm.
+inline constexpr Spec kGecon{"jaxkernels_gecon", "a:(n,n), lu:(n,n) -> rcond:real()",
+                             "by_rows:bool"};
+
 // a = factor d factor^H, or the transpose unless `hermitian`. factor[order] is unit triangular.
 inline constexpr Spec kLdl{"jaxkernels_ldl", "a:(n,n) -> factor:(n,n), d:(n,n), order:int32(n)",
                            "lower:bool, hermitian:bool"};

@@ -7,6 +7,7 @@ every derivative.
 """
 
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -20,6 +21,7 @@ from jaxkernels._src.core import matrices
 from jaxkernels._src.core.matrices import adjoint, hermitian_part, nan_unless
 from jaxkernels._src.core.scaling import magnitude, over, power_of_two_below, times
 from jaxkernels._src.primitives.balancing import GEBAL
+from jaxkernels._src.primitives.in_double import in_double
 from jaxkernels._src.primitives.product import matmul
 from jaxkernels._src.primitives.qr import GEQRF
 from jaxkernels._src.primitives.qz import GGES, TGSEN
@@ -126,15 +128,30 @@ def _correction(discrete: bool, plant: Plant, loop: Array, form: Schur, residual
     return (dx + adjoint(dx)) / 2
 
 
-def _is_stable(discrete: bool, plant: Plant, poles: Array) -> Array:
-    """Rounding may move a double pole on the border by the root of epsilon."""
-    margin = float(jnp.finfo(poles.dtype).eps) ** 0.5
+def _growth(discrete: bool, plant: Plant, poles: Array) -> Array:
+    """How far the worst pole lies beyond the border, relative to the plant's rates."""
     if discrete:
-        return (jnp.abs(poles) <= 1 + margin).all(-1)
-    rate = _norm(plant.over_e_adjoint(adjoint(plant.a)))[..., None]
-    return (
-        poles.real <= margin * jnp.where(rate > 0, rate, jnp.abs(poles).sum(-1)[..., None])
-    ).all(-1)
+        return jnp.abs(poles).max(-1, initial=0) - 1
+    rate = _norm(plant.over_e_adjoint(adjoint(plant.a)))
+    rate = jnp.where(rate > 0, rate, jnp.abs(poles).sum(-1))
+    fastest = poles.real.max(-1, initial=-jnp.finfo(poles.dtype).max)
+    return jnp.maximum(fastest, -rate) / jnp.where(rate > 0, rate, 1)
+
+
+def _is_solution(plant: Plant, growth: Array, residual: Array, terms: list[Array]) -> Array:
+    """Rounding may move a double pole on the border by the root of epsilon.
+
+    Such a pole may also be one that no input reaches. If it has a cost there is no solution, and
+    the subspace gives a matrix whose residual is small only beside its own size.
+    """
+    eps = float(jnp.finfo(growth.dtype).eps)
+    size, cost = _total(list(map(_norm, terms))), _norm(plant.q)
+    beside_cost = jnp.where(cost > 0, 1e-2 * cost + eps**0.5, jnp.inf)  # Here r is about 1.
+    allowed = jnp.where(
+        growth < -(eps**0.5), 1e-2 * size, jnp.minimum(eps**0.5 * size, beside_cost)
+    )
+    noise = jnp.where(cost == 0, 512 * eps, 0)  # Every term may then be zero.
+    return (growth <= eps**0.5) & (residual <= allowed + noise)
 
 
 def _is_invertible(a: Array) -> Array:
@@ -142,16 +159,33 @@ def _is_invertible(a: Array) -> Array:
     return _norm(a) * _norm(INV(a)[0]) * float(jnp.finfo(a.dtype).eps) < 1
 
 
-@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
-def _solve(discrete: bool, plant: Plant) -> Array:
+def _solution(discrete: bool, plant: Plant) -> Array:
     x = _from_subspace(discrete, plant)
     terms, gain = _terms(discrete, plant, x)
     loop, residual = _closed_loop(plant, gain), _total(terms)
     form = complex_schur(loop)
     refined = x + _correction(discrete, plant, loop, form, residual)
-    better = _norm(_total(_terms(discrete, plant, refined)[0])) < _norm(residual) / 2
+    before, after = _norm(residual), _norm(_total(_terms(discrete, plant, refined)[0]))
+    better = after < before / 2
     x = jnp.where(better[..., None, None], refined, x)
-    return nan_unless(_is_stable(discrete, plant, matrices.diagonal(form.t)), x)
+    growth = _growth(discrete, plant, matrices.diagonal(form.t))
+    good = _is_solution(plant, growth, jnp.where(better, after, before), terms)
+    for must_be_invertible in plant.e, None if discrete else plant.r:
+        if must_be_invertible is not None:
+            good &= _is_invertible(must_be_invertible)
+    return nan_unless(good, x)
+
+
+@functools.cache
+def _solver(discrete: bool) -> Callable[..., Array]:
+    return lambda a, b, q, r, s, e=None: _solution(discrete, Plant(a, b, q, r, e, s))
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _solve(discrete: bool, plant: Plant) -> Array:
+    """In double precision, as in SciPy. The subspace loses what the solution's condition costs."""
+    a, b, q, r, e, s = plant
+    return in_double(_solver(discrete), a, b, q, r, s, *([] if e is None else [e]))
 
 
 @_solve.defjvp
@@ -170,14 +204,8 @@ def _solve_jvp(discrete: bool, primals: Any, tangents: Any) -> tuple[Array, Arra
 def solve(plant: Plant, *, discrete: bool, balanced: bool) -> Array:
     """The stabilising solution, or NaN where there is none."""
     a, b, q, r, e, s = plant
-    fixed = lax.stop_gradient(plant)
-    solvable = jnp.ones_like(_norm(fixed.a), bool)
-    for must_be_invertible in fixed.e, None if discrete else fixed.r:
-        if must_be_invertible is not None:
-            solvable &= _is_invertible(must_be_invertible)
-
     # Exact changes of units: of the cost, of the dynamics, and then of each state.
-    has_r = (fixed.r != 0).any((-2, -1), keepdims=True)
+    has_r = (r != 0).any((-2, -1), keepdims=True)
     cost = unit = jnp.where(has_r, magnitude(r), magnitude(q))
     q, r, s = (over(m, cost) for m in (q, r, s))
     if e is not None:
@@ -185,10 +213,10 @@ def solve(plant: Plant, *, discrete: bool, balanced: bool) -> Array:
         a, b, e = (over(m, mass) for m in (a, b, e))
         unit = unit / mass / mass
     if not balanced:
-        return times(nan_unless(solvable, _solve(discrete, Plant(a, b, q, r, e, s))), unit)
+        return times(_solve(discrete, Plant(a, b, q, r, e, s)), unit)
     scales = _state_scales(discrete, lax.stop_gradient(Plant(a, b, q, r, e, s)))
     rows, columns = scales[..., :, None], scales[..., None, :]
     a, q = times(a, rows / columns), over(over(q, rows), columns)
     e = None if e is None else times(e, rows / columns)
     x = _solve(discrete, Plant(a, times(b, rows), q, r, e, over(s, rows)))
-    return times(times(times(nan_unless(solvable, x), rows), columns), unit)
+    return times(times(times(x, rows), columns), unit)

@@ -85,7 +85,7 @@ def stock_lowering(primitive: Primitive, platform: str) -> Rule | None:
         raise InternalsMovedError(f"cannot read JAX's table of lowerings: {error}") from error
 
 
-def _swap(table: dict[Any, Any], key: Any, value: Any, undo: contextlib.ExitStack) -> None:
+def swap(table: dict[Any, Any], key: Any, value: Any, undo: contextlib.ExitStack) -> None:
     """Sets an entry, or removes it if `value` is None. `undo` spares what others set later."""
 
     def put(entry: Any) -> None:
@@ -109,7 +109,7 @@ def register(primitive: Primitive, rules: Mapping[str, Rule], undo: contextlib.E
             # JAX inlines ours, or not, as it did the rule before. Any entry will do for no rule.
             model = table.get(primitive) or mlir._lowerings.get(primitive)
             model = model or mlir._lowerings[lax.neg_p]
-            _swap(table, primitive, dataclasses.replace(model, rule=rule), undo)
+            swap(table, primitive, dataclasses.replace(model, rule=rule), undo)
     except (ImportError, AttributeError, KeyError, TypeError) as error:
         raise InternalsMovedError(f"cannot register a lowering: {error}") from error
 
@@ -146,9 +146,9 @@ def register_uncached(
     except (ImportError, AttributeError, KeyError, TypeError) as error:
         raise InternalsMovedError(f"cannot register an uncached lowering: {error}") from error
     # In this order and its reverse, every step leaves a table that another thread can lower with.
-    _swap(mlir._lowerings, primitive, ours, undo)
+    swap(mlir._lowerings, primitive, ours, undo)
     for table in present.values():
-        _swap(table, primitive, None, undo)
+        swap(table, primitive, None, undo)
     if primitive not in uncached:
         uncached.add(primitive)
         undo.callback(uncached.discard, primitive)
@@ -205,7 +205,7 @@ def edit_modules(edit: Callable[..., None], undo: contextlib.ExitStack) -> None:
         from jax._src.interpreters import mlir
 
         lower = mlir.lower_jaxpr_to_module
-        _swap(vars(mlir), "lower_jaxpr_to_module", lower_and_edit, undo)
+        swap(vars(mlir), "lower_jaxpr_to_module", lower_and_edit, undo)
 
 
 def with_devices(ctx: Any, devices: Sequence[Any]) -> Any:

@@ -9,17 +9,26 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import jax
 from jax import lax
 from jax.interpreters import mlir
 
 from jaxkernels._src.core import jax_compat
 
 PREFIX = "jaxkernels_elementwise_"
-NAMES = ("erf_inv", "erfc")  # In `jax.lax`, and in CHLO.
+# From names in `jax.lax` to those of the fusion pass's rules, which saved `Exported`s depend on.
+_ALWAYS = {"erf_inv": "erf_inv", "erfc": "erfc"}
+# These are expanded only for export. Since JAX 0.12, digamma has a pole at zero.
+_FOR_EXPORT = {
+    "lgamma": "lgamma",
+    "digamma": "cpu_digamma_ffi" if jax.__version_info__ >= (0, 12) else "digamma",
+}
+NAMES = ("erf_inv", "erfc", "lgamma", "digamma", "cpu_digamma_ffi")
 
 
 def _lower(
-    wanted: Callable[[], Any],
+    wanted: Callable[[bool], Any],
+    always: bool,
     whole: Any,
     stock: jax_compat.Rule,
     ctx: Any,
@@ -27,7 +36,8 @@ def _lower(
     *args: Any,
     **params: Any,
 ) -> Any:
-    if params or not wanted() or jax_compat.is_exporting(ctx):
+    exporting = jax_compat.is_exporting(ctx)
+    if params or not (wanted(exporting) and (always or exporting)):
         return stock(ctx, *args, **params)
     return mlir.lower_fun(whole.bind, multiple_results=False)(ctx, *args)
 
@@ -40,9 +50,12 @@ def _whole(name: str, stock: jax_compat.Rule) -> Any:
     return primitive
 
 
-def install(wanted: Callable[[], Any], undo: contextlib.ExitStack) -> None:
-    for name in NAMES:
+def install(wanted: Callable[[bool], Any], undo: contextlib.ExitStack) -> None:
+    """`wanted` is told whether the module is being exported."""
+    for name, rule_name in (_ALWAYS | _FOR_EXPORT).items():
         primitive = getattr(lax, f"{name}_p")
         if stock := jax_compat.stock_lowering(primitive, "cpu"):
-            rule = functools.partial(_lower, wanted, _whole(name, stock), stock)
+            rule = functools.partial(
+                _lower, wanted, name in _ALWAYS, _whole(rule_name, stock), stock
+            )
             jax_compat.register(primitive, {"cpu": rule}, undo)

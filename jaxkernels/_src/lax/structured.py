@@ -1,14 +1,17 @@
-"""The functions of `jax.lax.linalg` for tridiagonal matrices and changes of rank one."""
+"""Tridiagonal matrices, and changed and pivoted Cholesky factors, as in `jax.lax.linalg`."""
 
 import functools
+import numbers
 
 import jax
+import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
 from jaxkernels._src.core.arguments import check_batches, check_square, inexact
 from jaxkernels._src.primitives.banded import GTSV
 from jaxkernels._src.primitives.cholesky_update import CHOLESKY_UPDATE
+from jaxkernels._src.primitives.pivoted_cholesky import PSTRF
 from jaxkernels._src.primitives.tridiagonal import SYTRD
 
 
@@ -65,3 +68,34 @@ def cholesky_update(r_matrix: ArrayLike, w_vector: ArrayLike) -> Array:
 def cholesky_downdate(r_matrix: ArrayLike, w_vector: ArrayLike) -> Array:
     """The upper factor of R^H R - w w^H, or NaN if that is not positive definite."""
     return _changed("cholesky_downdate", r_matrix, w_vector, downdate=True)
+
+
+@functools.partial(jax.jit, static_argnames="max_rank")
+def pivoted_cholesky(
+    a: ArrayLike, *, max_rank: int | None = None, rtol: ArrayLike | None = None
+) -> tuple[Array, Array, Array]:
+    """(L, p, rank) with a[p][:, p] = L L^H for each semidefinite matrix, as from LAPACK's `pstrf`.
+
+    Args:
+      a: matrices of shape (..., n, n), whose lower triangles are read.
+      max_rank: the most columns to compute, by default n. Fewer give an approximation.
+      rtol: the factorisation stops at a pivot of at most this times the largest diagonal entry,
+        by default n eps. It may have a batch shape.
+
+    Returns:
+      L, lower triangular, with min(`max_rank`, n) columns that are zero from `rank` on; the order
+      p; and the rank. Whether `a` is semidefinite is not checked.
+    """
+    name = "pivoted_cholesky"
+    precision, (a,) = inexact(name, a=a)
+    check_square(name, "a", a)
+    n, real = a.shape[-1], jnp.finfo(a.dtype)
+    if max_rank is not None and not (isinstance(max_rank, numbers.Integral) and max_rank >= 0):
+        raise ValueError(f"{name}: max_rank must be None or a count, got {max_rank!r}")
+    if jnp.iscomplexobj(rtol):
+        raise TypeError(f"{name}: rtol must be real, got dtype {jnp.result_type(rtol)}")
+    rtol = jnp.asarray(n * float(real.eps) if rtol is None else rtol, real.dtype)
+    check_batches(name, a=a.shape[:-2], rtol=rtol.shape)
+    columns = n if max_rank is None else jax.core.min_dim(int(max_rank), n)
+    factor, order, rank = PSTRF(a, rtol, columns=columns)
+    return precision.narrow(factor), order, rank

@@ -2,53 +2,27 @@
 
 import functools
 import math
-import operator
 from collections.abc import Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
-from jax.sharding import PartitionSpec
+from jax import Array
 from jax.typing import ArrayLike
 
 from jaxkernels._src.core.arguments import promote
 from jaxkernels._src.core.problem import is_static
+from jaxkernels._src.core.transform_axes import (
+    Shape,
+    gathered,
+    integers,
+    norm_scale,
+    resized,
+    resolve_axes,
+    sharded_like,
+)
 from jaxkernels._src.primitives.fft import FFT, IRFFT, MOST_AXES, RFFT, Transform
-
-Shape = Sequence[int]
-
-
-def _integers(function: str, name: str, values: Any) -> tuple[int, ...] | None:
-    try:
-        return None if values is None else tuple(map(operator.index, values))
-    except TypeError:
-        raise TypeError(f"{function}: {name} must hold static integers, got {values}") from None
-
-
-def _resolve_axes(
-    function: str, ndim: int, s: Shape | None, axes: Sequence[int] | None
-) -> tuple[int, ...]:
-    if axes is None:
-        axes = range(-(ndim if s is None else len(s)), 0)
-    if s is not None and len(s) != len(axes):
-        raise ValueError(f"{function}: s and axes must have one length, got {s} and {axes}")
-    for axis in axes:
-        if not -ndim <= axis < ndim:
-            raise ValueError(f"{function}: axis {axis} is out of bounds for {ndim} dimensions")
-    resolved = tuple(axis % ndim for axis in axes)
-    if len(set(resolved)) < len(resolved):
-        raise ValueError(f"{function}: axes must not repeat, got {axes}")
-    return resolved
-
-
-def _scale(function: str, norm: str | None, inverse: bool, size: int) -> float:
-    if norm not in (None, "backward", "ortho", "forward"):
-        raise ValueError(f"{function}: norm must be 'backward', 'ortho' or 'forward', got {norm!r}")
-    if norm == "ortho":
-        return 1 / math.sqrt(max(size, 1))
-    return 1 / max(size, 1) if (norm == "forward") != inverse else 1.0
 
 
 def _along(kernel: Transform, x: Array, axes: Sequence[int], **params: Any) -> Array:
@@ -61,14 +35,6 @@ def _complex_along(x: Array, axes: Sequence[int], inverse: bool) -> Array:
     for first in range(0, len(axes), MOST_AXES):
         x = _along(FFT, x, axes[first : first + MOST_AXES], inverse=inverse, scale=1.0)
     return x
-
-
-def _with_spec(x: Array, partitions: Sequence[Any]) -> Array:
-    """Reshards on an Explicit mesh. Elsewhere no axis has a partition, and this does nothing."""
-    sharding = jax.typeof(x).sharding
-    if tuple(partitions) == tuple(sharding.spec.partitions):
-        return x
-    return jax.reshard(x, sharding.update(spec=PartitionSpec(*partitions)))
 
 
 @functools.partial(jax.jit, static_argnums=range(1, 6))
@@ -84,7 +50,7 @@ def _transform(
     if s and min(s) < 1:
         raise ValueError(f"{function}: the lengths must be positive, got {s}")
     _, (x,) = promote(function, a=x)
-    axes = _resolve_axes(function, x.ndim, s, axes)
+    axes = resolve_axes(function, x.ndim, s, axes)
     if kernel is not RFFT:
         x = x.astype(np.promote_types(x.dtype, np.complex64))
     elif jnp.iscomplexobj(x):
@@ -97,20 +63,17 @@ def _transform(
             s[-1] = max(2 * (s[-1] - 1), 0)
     params: dict[str, Any] = {
         "inverse": inverse,
-        "scale": _scale(function, norm, inverse, math.prod(s)),
+        "scale": norm_scale(function, norm, inverse, math.prod(s)),
     }
     if not axes:  # Versions of JAX differ on the dtype.
         return getattr(jnp.fft, function)(x, axes=())
 
     given = jax.typeof(x)
-    partitions = given.sharding.spec.partitions
-    x = _with_spec(x, [None if axis in axes else p for axis, p in enumerate(partitions)])
+    x = gathered(x, axes)
     extents = dict(zip(axes, s, strict=True))
     if kernel is IRFFT:
         extents[axes[-1]] = s[-1] // 2 + 1
-    if any(extent != x.shape[axis] for axis, extent in extents.items()):
-        padding = [(0, extents.get(axis, size) - size, 0) for axis, size in enumerate(x.shape)]
-        x = lax.pad(x, np.zeros((), x.dtype), padding)
+    x = resized(x, extents)
 
     outer, inner = axes[:-MOST_AXES], axes[-MOST_AXES:]
     if kernel is not FFT:
@@ -119,8 +82,7 @@ def _transform(
         y = _complex_along(_along(kernel, x, inner, **params), outer, inverse)
     else:
         y = _along(kernel, _complex_along(x, outer, inverse), inner, **params)
-    kept = zip(partitions, given.shape, y.shape, strict=True)
-    return _with_spec(y, [p if before == after else None for p, before, after in kept])
+    return sharded_like(y, given)
 
 
 def _many_axes(
@@ -133,7 +95,7 @@ def _many_axes(
 ) -> Array:
     # An eager call on a JAX array leaves all the work that it can to the cached trace.
     x = a if isinstance(a, Array) else promote(function, a=a)[1][0]
-    s, axes = _integers(function, "the lengths", s), _integers(function, "the axes", axes)
+    s, axes = integers(function, "the lengths", s), integers(function, "the axes", axes)
     return _transform(x, function, kernel, s, axes, norm)
 
 

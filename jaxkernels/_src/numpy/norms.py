@@ -15,7 +15,9 @@ from jaxkernels._src.core.arguments import as_array, check_matrix, check_square,
 from jaxkernels._src.core.matrices import zero_or
 from jaxkernels._src.numpy.decompositions import svdvals
 from jaxkernels._src.numpy.factorizations import inv
+from jaxkernels._src.primitives.condition import GECON
 from jaxkernels._src.primitives.euclidean import euclidean_norm
+from jaxkernels._src.primitives.lu import GETRF
 
 Axes = int | tuple[int, ...] | None
 Order = int | str | float | None
@@ -106,3 +108,28 @@ def cond(x: ArrayLike, p: Any = None) -> Array:
         ratio = matrix_norm(x, ord=p) * matrix_norm(inv(x), ord=p)
     singular = jnp.isnan(ratio) & ~jnp.isnan(x).any((-2, -1))
     return precision.narrow(jnp.where(singular, zero_or(~singular, math.inf, ratio.dtype), ratio))
+
+
+@functools.partial(jax.jit, static_argnames="p")
+def rcond(x: ArrayLike, p: float = 1, *, lu: ArrayLike | None = None) -> Array:
+    """An estimate of `1 / cond(x, p)` for each matrix, as from LAPACK's `gecon`.
+
+    Args:
+      x: square matrices.
+      p: the norm, 1 or infinity.
+      lu: the first result of `lu_factor(x)`. With it, the estimate takes only n^2 work.
+
+    Returns:
+      A number that is never too small, beyond rounding, and seldom over 3 times too large. It is 0
+      for a singular matrix, and NaN for one that is not finite. It has no derivative.
+    """
+    precision, (x, *factors) = promote("rcond", x=x, **({} if lu is None else {"lu": lu}))
+    check_square("rcond", "x", x)
+    if p not in (1, math.inf):
+        raise ValueError(f"rcond: p must be 1 or infinity, got {p!r}")
+    if not factors:
+        x = scaling.over(x, scaling.magnitude(x))  # The factors could overflow where x does not.
+        factors = GETRF(x)[:1]
+    elif factors[0].shape != x.shape:
+        raise ValueError(f"rcond: lu must have the shape of x, {x.shape}, got {factors[0].shape}")
+    return precision.narrow(GECON(x, *factors, by_rows=p != 1)[0])

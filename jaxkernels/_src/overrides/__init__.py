@@ -14,7 +14,7 @@ from jax.interpreters import mlir
 from jaxkernels._src import routing
 from jaxkernels._src.core import jax_compat, registry, whole_functions
 from jaxkernels._src.factory import stock
-from jaxkernels._src.overrides import in_place
+from jaxkernels._src.overrides import functions, in_place
 from jaxkernels._src.routing import cost_model
 
 Names = str | Iterable[str] | None
@@ -122,7 +122,10 @@ def _install(undo: contextlib.ExitStack) -> None:
         # A product looks at the operations that made its operands.
         register = jax_compat.register_uncached if name == "dot_general" else jax_compat.register
         register(primitive, rules, undo)
-    whole_functions.install(lambda: FUSING.value, undo)
+    functions.install(lambda: ACTIVE.value, undo)
+    whole_functions.install(
+        lambda exporting: routing.EXPORTING_TARGETS.value if exporting else FUSING.value, undo
+    )
     jax_compat.edit_modules(_edit, undo)
 
 
@@ -157,12 +160,14 @@ def _release(holder: object) -> None:
 
 
 @contextlib.contextmanager
-def activated(names: frozenset[str], fusing: Fusing | None = None) -> Iterator[None]:
-    """Sets ACTIVE and FUSING on this thread, with the hooks in place that give them effect."""
+def activated(
+    names: frozenset[str], fusing: Fusing | None = None, *, hooks: bool = False
+) -> Iterator[None]:
+    """Sets ACTIVE and FUSING on this thread, with our hooks in place if they or `hooks` ask."""
     holder = object()
     try:
         # The warning goes past two generators and their managers, to the caller of `enabled`.
-        held = bool(names or fusing) and _hold(holder, stacklevel=5)
+        held = bool(names or fusing or hooks) and _hold(holder, stacklevel=5)
         with ACTIVE(names if held else frozenset()), FUSING(fusing if held else None):
             yield
     finally:

@@ -22,6 +22,7 @@ MOST_FUSED_COLUMNS = 32
 
 # The calls that stock serves faster, by target.
 HOST_SLOWER, CUDA_SLOWER = host.SLOWER, cuda.SLOWER
+cosines_by_product = cuda.cosines_by_product
 
 # Outside Python there are no stock kernels to fall back on, except for these, which XLA has itself.
 BUILT_INTO_XLA = {"jaxkernels_matmul"}
@@ -56,6 +57,11 @@ def cuda_workspace(target: str, problem: Problem) -> int:
 
 def why_tridiagonal_solve_stays(platform: str, problem: Problem, devices: int) -> str | None:
     return cuda.why_tridiagonal_solve_stays(problem) if platform == "cuda" else None
+
+
+def iterates_on_tridiagonal(n: int, select: str) -> bool:
+    """We find every eigenvalue in turn, whereas JAX bisects for those selected, all at once."""
+    return select in ("a", "i") and 1 < n <= (512 if select == "a" else 32)
 
 
 def _why_slower(

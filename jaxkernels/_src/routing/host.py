@@ -73,6 +73,12 @@ def _long_transforms(problem: Problem) -> str | None:
     return None
 
 
+def _long_cosines(problem: Problem) -> str | None:
+    n, width = problem.sizes["n"], problem.sizes["w"]
+    sizes = {"l": 1, "m": 1, "n": n, "h": n // 2 + 1}
+    return _long_transforms(Problem(problem.dtype, (*problem.batch_shape, width), sizes, {}))
+
+
 def _beyond_unblocked(problem: Problem) -> str | None:
     """For the targets that have no LAPACK form, although stock JAX has one."""
     sides = problem.sizes.get("m", problem.sizes["n"]), problem.sizes["n"]
@@ -89,4 +95,5 @@ SLOWER: dict[str, Callable[[Problem], str | None]] = {
     "jaxkernels_fft": _long_transforms,
     "jaxkernels_rfft": _long_transforms,
     "jaxkernels_irfft": _long_transforms,
+    "jaxkernels_dct": _long_cosines,
 }

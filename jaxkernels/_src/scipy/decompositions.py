@@ -9,7 +9,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import jax.scipy.linalg
 from jax import Array, lax
 from jax.typing import ArrayLike
 
@@ -19,8 +18,9 @@ from jaxkernels._src.numpy import decompositions as numpy_linalg
 from jaxkernels._src.primitives.cholesky import POTRF
 from jaxkernels._src.primitives.eigh import SYEVD
 from jaxkernels._src.primitives.product import matmul
-from jaxkernels._src.primitives.qr import GEQRF, QR, Form, pivoted_qr, resize
+from jaxkernels._src.primitives.qr import GEQP3, GEQRF, QR, Form, pivoted_qr, resize
 from jaxkernels._src.primitives.reflectors import ORMQR
+from jaxkernels._src.primitives.rows import take_rows
 from jaxkernels._src.primitives.triangular import trsm
 
 
@@ -56,9 +56,6 @@ def _qr_multiply(
     check_matrix("qr_multiply", "a", a)
     if mode not in ("left", "right"):
         raise ValueError(f"qr_multiply: mode must be 'left' or 'right', got {mode!r}")
-    if pivoting:
-        results = jax.scipy.linalg.qr_multiply(a, c, mode, True, conjugate)
-        return tuple(map(precision.narrow, results))
     left, m, k = mode == "left", a.shape[-2], jax.core.min_dim(*a.shape[-2:])
     across = -1 if left else -2
     b = jnp.expand_dims(c, across) if c.ndim == 1 else c
@@ -68,13 +65,19 @@ def _qr_multiply(
             f"shape {a.shape}, got {c.shape}"
         )
     check_batches("qr_multiply", a=a.shape[:-2], c=b.shape[:-2])
+    order = []
+    if pivoting:
+        # Reflectors of the pivoted columns have a derivative, where those of `geqp3` have none.
+        order = GEQP3(lax.stop_gradient(a), form="r")[3:]
+        a = take_rows(a.mT, order[0]).mT
     reflectors, tau = GEQRF(a)
     b = resize(b, -2, m) if left else b
     (x,) = ORMQR(reflectors, tau, b.conj() if conjugate else b, left=left, adjoint=False)
     x = x.conj() if conjugate else x
     x = x if left else x[..., :k]
     r = jnp.broadcast_to(triu(reflectors[..., :k, :]), (*x.shape[:-2], k, a.shape[-1]))
-    return precision.narrow(x.squeeze(across) if c.ndim == 1 else x), precision.narrow(r)
+    order = [jnp.broadcast_to(p, (*x.shape[:-2], a.shape[-1])) for p in order]
+    return *map(precision.narrow, (x.squeeze(across) if c.ndim == 1 else x, r)), *order
 
 
 def qr_multiply(
@@ -86,7 +89,10 @@ def qr_multiply(
     overwrite_a: bool = False,
     overwrite_c: bool = False,
 ) -> tuple[Array, ...]:
-    """(c Q, R), or (Q c, R) for `mode` "left", without forming the economic Q of `a`."""
+    """(c Q, R), or (Q c, R) for `mode` "left", without forming the economic Q of `a`.
+
+    `pivoting` adds the order P of the columns.
+    """
     return _qr_multiply(a, c, mode, pivoting, conjugate)
 
 

@@ -10,6 +10,9 @@ namespace jaxkernels::fft {
 inline constexpr int kLargestUnrolledRadix = 8;
 inline constexpr int kLargestRadix = 127;
 
+// What a plan transforms. Each has the tables of the one before, and more.
+enum class Signal { kComplex, kReal, kCosine };
+
 // A complex constant, the same for every lane.
 template <class Scalar>
 struct Factor {
@@ -50,6 +53,8 @@ struct Plan {
   std::vector<int64_t> positions;
   // For a real transform of even length: i exp(-pi i k / length), for k <= length / 2.
   std::vector<Factor<Scalar>> folds;
+  // For a cosine transform of n reals: exp(-pi i k / (4 n)), for k < 2 n.
+  std::vector<Factor<Scalar>> turns;
 
   double cost;  // Roughly, in processor cycles.
 };
