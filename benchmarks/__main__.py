@@ -49,8 +49,8 @@ def _select(operations: Sequence[Any], options: argparse.Namespace, gpu: bool) -
         for dtype in options.dtypes
         for cell in cells.of(operation, dtype, options.sizes, gpu)
     )
-    batched = [cell for cell in every if cell.kind == "batched" and options.suite != "edges"]
-    edges = [cell for cell in every if cell.kind != "batched" and options.suite != "batched"]
+    batched = [cell for cell in every if cell.has_target and options.suite != "edges"]
+    edges = [cell for cell in every if not cell.has_target and options.suite != "batched"]
     return batched + edges
 
 
@@ -105,6 +105,9 @@ def main() -> None:
     if any("mkl" in row["ns"] for row in rows):
         print("MKL's compact routines use one core, do not pivot, and are generic on AMD.\n")
     print(f"{title}\n{report.summary(rows, families, gpu)}")
+    targets = {operation.name: operation.gpu_blocked_target for operation in operations}
+    if blocked := [row for row in rows if row["kind"] == "blocked"]:
+        print(f"\n{report.blocked(blocked, targets)}")
     if options.plot:
         report.plot(rows, title, options.plot)
     if wrong := [row for row in rows if not row["error"] <= measure.LARGEST_ERROR]:

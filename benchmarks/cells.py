@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from benchmarks.operation import Operation
 
 ORDERS = (2, 3, 4, 5, 7, 8, 16, 24, 32, 47, 64, 96, 128)
+BLOCKED_ORDERS = (160, 256, 512, 1024)
 SHARED_COLUMNS = 16_384
 LOOPED_BATCH = 32
 
@@ -14,10 +15,14 @@ LOOPED_BATCH = 32
 @dataclasses.dataclass(frozen=True)
 class Cell:
     operation: Operation
-    # "batched" cells count towards the targets. The others must only not lose to stock.
     kind: str
     shape: tuple[int, ...]  # Of the first operand.
     dtype: str
+
+    @property
+    def has_target(self) -> bool:
+        """The others are edges, which must only not lose to stock."""
+        return self.kind in ("batched", "blocked")
 
     @property
     def core(self) -> tuple[int, ...]:
@@ -30,7 +35,8 @@ class Cell:
     def for_stock(self, gpu: bool) -> "Cell":
         above = self.operation.gpu_loops_above
         loops = above is not None and max(self.core) > above
-        most = LOOPED_BATCH if loops else self.operation.gpu_stock_batch
+        looped = LOOPED_BATCH if self.kind != "blocked" else LOOPED_BATCH // 8
+        most = looped if loops else self.operation.gpu_stock_batch
         if gpu and self.count > most:
             return dataclasses.replace(self, shape=(most, *self.core))
         return self
@@ -67,6 +73,15 @@ def of(operation: Operation, dtype: str, orders: Sequence[int] | None, gpu: bool
     if operation.cells:
         cells = [Cell(operation, *fields) for fields in operation.cells(dtype, gpu)]
     else:
-        cells = [Cell(operation, "batched", batch_of(n, n, gpu), dtype) for n in orders or ORDERS]
+        blocked = gpu and operation.gpu_blocked_target is not None
+        cells = [
+            Cell(
+                operation,
+                "blocked" if blocked and n > ORDERS[-1] else "batched",
+                batch_of(n, n, gpu),
+                dtype,
+            )
+            for n in orders or (*ORDERS, *BLOCKED_ORDERS * blocked)
+        ]
         cells += _edges(operation, dtype, gpu)
     return [cell for cell in cells if not orders or cell.shape[-1] in orders]

@@ -158,7 +158,7 @@ def measure(compiled: Compiled, budget: float, with_rivals: bool, gpu: bool) -> 
         {"copy": timed(_copier(cell.shape, cell.dtype), operands[0])}, budget / 10
     )
     counts = dict.fromkeys(seconds, cell.count) | {"stock": compiled.stock_cell.count}
-    if with_rivals and cell.kind == "batched":
+    if with_rivals and cell.has_target:
         # PyTorch fails on some large batches, which only leaves its column empty.
         with contextlib.suppress(RuntimeError):
             found = rivals.contenders(cell.operation, stock_operands, counts["stock"], gpu)

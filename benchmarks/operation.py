@@ -67,6 +67,8 @@ class Operation:
     # The most matrices that stock JAX is given on a GPU, where more fail or take seconds.
     gpu_stock_batch: int = 2**22
     gpu_stand_in: StandIn | None = None
+    # For batches of orders above 128 on a GPU: times faster than the faster of stock and PyTorch.
+    gpu_blocked_target: float | None = None
     # Of the largest single matrix that is timed.
     largest_order: int = 2048
     # Replaces the usual problems. Takes the dtype asked for and whether this is a GPU, and gives

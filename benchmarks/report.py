@@ -1,7 +1,7 @@
 """Tables and the plot, from the rows that `measure` returns."""
 
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -72,6 +72,22 @@ def _family_table(rows: Sequence[Row], family: Family, gpu: bool) -> str:
         for mean, target in zip(_class_means(rows, family), targets, strict=True)
     ]
     return _table([*lines, [f"{family.name} and target", *verdicts]]) + "\n"
+
+
+def blocked(rows: Sequence[Row], targets: Mapping[str, float | None]) -> str:
+    """Large matrices on a GPU, over both real types."""
+
+    def mean(name: str, orders: Sequence[int]) -> float | None:
+        times = [r["ns"] for r in rows if r["operation"] == name and r["shape"][-1] in orders]
+        ratios = [min(ns["stock"], ns.get("torch", ns["stock"])) / ns["ours"] for ns in times]
+        return statistics.geometric_mean(ratios) if ratios else None
+
+    orders = sorted({row["shape"][-1] for row in rows})
+    lines = [["over the faster of stock and PyTorch", *map(str, orders), "all", "target"]]
+    for name in dict.fromkeys(row["operation"] for row in rows):
+        means = [*(mean(name, [n]) for n in orders), mean(name, orders)]
+        lines.append([name, *map(_number, (*means, targets[name]))])
+    return _table(lines)
 
 
 def summary(rows: Sequence[Row], families: Sequence[Family], gpu: bool) -> str:

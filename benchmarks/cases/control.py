@@ -1,15 +1,12 @@
 """Generalised eigenproblems and Riccati equations. Stock JAX must call back to SciPy for them."""
 
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Iterable
 
-import jax
 import numpy as np
-import scipy.linalg
 from jax import Array
 
-import jaxkernels
-from benchmarks.operation import STOCK, Draw, Family, Operation, positive_definite, relative
+from benchmarks.operation import Draw, Family, Operation, positive_definite, relative
+from benchmarks.scipy_loop import ours_or_scipy
 
 _CLASSES = {"n <= 4": 4, "5-16": 16}
 PENCILS = Family("pencils, over SciPy", cpu=(10, 10), gpu=(10, 10), classes=_CLASSES)
@@ -18,22 +15,6 @@ RICCATI = Family("Riccati, over SciPy", cpu=(30, 30), gpu=(30, 30), classes=_CLA
 
 def _cells(dtype: str, gpu: bool) -> Iterable[tuple[str, tuple[int, ...], str]]:
     return [("batched", (2048, n, n), dtype) for n in (3, 4, 8, 16)]
-
-
-def _ours_or_scipy(name: str) -> Callable[..., Any]:
-    def apply(namespace: Any, *operands: Array) -> Any:
-        ours = getattr(jaxkernels.scipy.linalg, name)
-        if namespace is not STOCK:
-            return ours(*operands)
-        types = jax.eval_shape(ours, *operands)
-
-        def loop(*arrays: Array) -> Any:
-            results = map(getattr(scipy.linalg, name), *map(np.asarray, arrays))
-            return jax.tree.map(lambda like, *xs: np.array(xs, like.dtype), types, *results)
-
-        return jax.pure_callback(loop, types, *operands)
-
-    return apply
 
 
 def _pencil(draw: Draw, shape: tuple[int, ...]) -> tuple[Array, Array]:
@@ -68,9 +49,9 @@ def _discrete_error(x: np.ndarray, *plant: np.ndarray) -> float:
 
 
 OPERATIONS = [
-    Operation("generalized_eig", PENCILS, _ours_or_scipy("eig"), _pencil, _eig_error, cells=_cells),
+    Operation("generalized_eig", PENCILS, ours_or_scipy("eig"), _pencil, _eig_error, cells=_cells),
     *(
-        Operation(name, RICCATI, _ours_or_scipy(name), _plant, error, cells=_cells)
+        Operation(name, RICCATI, ours_or_scipy(name), _plant, error, cells=_cells)
         for name, error in [
             ("solve_continuous_are", _continuous_error),
             ("solve_discrete_are", _discrete_error),

@@ -7,7 +7,7 @@ from jax import Array
 
 from benchmarks.operation import Draw, Family, Operation, general, relative
 
-FAMILY = Family("decompositions", cpu=(20, 8, 4, 1.5), gpu=(40, 12, 10, 10))
+FAMILY = Family("decompositions", cpu=(55, 24, 11, 5), gpu=(78, 20, 28, 45))
 
 
 def _hermitian(draw: Draw, shape: tuple[int, ...]) -> tuple[Array]:
@@ -48,6 +48,7 @@ OPERATIONS = [
         _qr_error,
         numpy=lambda np, a: np.linalg.qr(a),
         torch=lambda torch, a: torch.linalg.qr(a),
+        gpu_blocked_target=30,
         rectangular=True,
         gpu_loops_above=32,
     ),
@@ -59,6 +60,7 @@ OPERATIONS = [
         _eigh_error,
         numpy=lambda np, a: np.linalg.eigh(a),
         torch=lambda torch, a: torch.linalg.eigh(a),
+        gpu_blocked_target=1.2,
         gpu_stock_batch=2**17,
     ),
     Operation(
@@ -69,6 +71,7 @@ OPERATIONS = [
         _svd_error,
         numpy=lambda np, a: np.linalg.svd(a, full_matrices=False),
         torch=lambda torch, a: torch.linalg.svd(a, full_matrices=False),
+        gpu_blocked_target=20,
         gpu_stock_batch=2**16,
         rectangular=True,
         gpu_loops_above=32,

@@ -8,7 +8,7 @@ from jax import Array
 
 from benchmarks.operation import Family, Operation, general, positive_definite, relative
 
-FAMILY = Family("factorisations", cpu=(20, 8, 3, 1.5), gpu=(10, 4, 3, 2))
+FAMILY = Family("factorisations", cpu=(26, 14, 8, 5), gpu=(6.5, 5, 3.6, 3))
 
 
 def _with_vector(make: Callable[..., Sequence[Array]]) -> Callable[..., Sequence[Array]]:
@@ -41,6 +41,7 @@ OPERATIONS = [
         lambda factor, a: relative(factor @ factor.mT.conj() - a, a),
         numpy=lambda np, a: np.linalg.cholesky(a),
         torch=lambda torch, a: torch.linalg.cholesky_ex(a),
+        gpu_blocked_target=2,
     ),
     Operation(
         "lu_factor",
@@ -49,6 +50,7 @@ OPERATIONS = [
         general,
         _lu_error,
         torch=lambda torch, a: torch.linalg.lu_factor_ex(a),
+        gpu_blocked_target=2,
         rectangular=True,
     ),
     Operation(

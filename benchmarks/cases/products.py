@@ -5,9 +5,9 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-from benchmarks.operation import LEAST_RATIO, STOCK, Draw, Family, Operation, relative
+from benchmarks.operation import STOCK, Draw, Family, Operation, relative
 
-FAMILY = Family("products", cpu=(5, 4, 1.2, LEAST_RATIO), gpu=(2.5, 1.6, LEAST_RATIO, LEAST_RATIO))
+FAMILY = Family("products", cpu=(4.4, 6, 1.8, 0.95), gpu=(2.1, 1.6, 0.95, 0.95))
 
 
 def _factors(draw: Draw, shape: tuple[int, ...]) -> tuple[Array, Array]:

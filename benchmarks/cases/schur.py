@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks.operation import Family, Operation, StandIn, general, relative
 
-FAMILY = Family("eigenproblems", cpu=(10, 5, 2.5, 1.5), gpu=(10_000, 1_000, 100, 20))
+FAMILY = Family("eigenproblems", cpu=(24, 18, 12, 7), gpu=(300_000, 36_000, 5_000, 280))
 # Stock JAX has no Schur form on a GPU. There ours must be no slower than our eig.
 AGAINST_EIG = Family("schur against our eig", cpu=(1, 1, 1, 1), gpu=(1, 1, 1, 1))
 # Each call on one matrix of order 2,048 takes many seconds.

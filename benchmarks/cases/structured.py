@@ -1,15 +1,19 @@
-"""Tridiagonal matrices, Cholesky updates and pivoted QR."""
+"""Bands, Cholesky updates, pivoted and indefinite factorisations, and cosine transforms."""
 
 import functools
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import jax.scipy.fft
 import numpy as np
+import scipy.fft
 from jax import Array
 
 from benchmarks.operation import Draw, Family, Operation, general, relative
+from benchmarks.scipy_loop import ours_or_scipy
 
 _LENGTHS, _ORDERS = (16, 64, 300), (3, 4, 8, 16)
 _BY_LENGTH, _BY_ORDER = {"n <= 300": 300}, {"n <= 16": 16}
@@ -67,7 +71,54 @@ def _qr_error(results: Any, a: np.ndarray) -> float:
     return relative(q @ r - np.take_along_axis(a, order.real.astype(int)[..., None, :], -1), a)
 
 
+def _band_cells(dtype: str, gpu: bool) -> Iterator[tuple[str, tuple[int, ...], str]]:
+    return (("batched", (2048, 5, n), dtype) for n in _LENGTHS)
+
+
+def _band_error(x: np.ndarray, ab: np.ndarray, b: np.ndarray) -> float:
+    n = ab.shape[-1]
+    a = sum(np.eye(n, k=2 - row) * ab[..., row, None, :] for row in range(5))
+    return relative(a @ x - b, a, x)
+
+
+def _ldl_error(results: Any, a: np.ndarray) -> float:
+    factor, d, _ = results
+    return relative(factor @ d @ factor.mT.conj() - a, a)
+
+
+def _dct_error(y: np.ndarray, x: np.ndarray) -> float:
+    expected = scipy.fft.dct(x)[..., None]
+    return relative(y[..., None] - expected, expected)
+
+
 OPERATIONS = [
+    Operation(
+        "solve_banded",
+        Family("bands, over SciPy", cpu=(10,), gpu=(10,), classes=_BY_LENGTH),
+        ours_or_scipy("solve_banded", (2, 2)),
+        lambda draw, shape: (draw(shape), draw((shape[0], shape[-1], 1))),
+        _band_error,
+        cells=_band_cells,
+    ),
+    Operation(
+        "ldl",
+        Family("ldl, over SciPy", cpu=(10,), gpu=(10,), classes=_BY_ORDER),
+        ours_or_scipy("ldl"),
+        lambda draw, shape: ((a := draw(shape)) + a.mT.conj(),),
+        _ldl_error,
+        cells=functools.partial(_cells, 2, _ORDERS),
+        gpu_stock_batch=2048,
+    ),
+    Operation(
+        "dct",
+        Family("cosine transform", cpu=(3,), gpu=(2,), classes=_BY_LENGTH),
+        lambda m, x: m.scipy.fft.dct(x),
+        general,
+        _dct_error,
+        cells=functools.partial(_cells, 1, (16, 45, 64, 97, 128, 300)),
+        core_rank=1,
+        error_unit=lambda core: math.log2(core[0]),
+    ),
     Operation(
         "tridiagonal_solve",
         Family("tridiagonal solve", cpu=(4,), gpu=(2,), classes=_BY_LENGTH),
