@@ -96,16 +96,19 @@ def _time(target: registry.Target, dtype: str, n: int, options: argparse.Namespa
     ]
 
 
-def _register_rival(path: Path) -> None:
-    for target, handler in registry.read(path)[1]:
+def _register_rival(path: Path) -> set[str]:
+    """Returns the names of its targets, of which an earlier build has fewer."""
+    targets = list(registry.read(path)[1])
+    for target, handler in targets:
         jax.ffi.register_ffi_target(f"rival_{target.name}", handler, platform=target.platform)
+    return {target.name for target, _ in targets}
 
 
-def _register_generic_copy(path: Path, folder: str) -> None:
+def _register_generic_copy(path: Path, folder: str) -> set[str]:
     """Each copy of the library reads the switch at its first call."""
     jax.block_until_ready(jaxkernels.linalg.cholesky(jnp.eye(2)))
     os.environ["JAXKERNELS_CUDA_KERNELS"] = "generic"
-    _register_rival(Path(shutil.copy(path, folder)))
+    return _register_rival(Path(shutil.copy(path, folder)))
 
 
 def _summary(name: str, rows: Sequence[dict[str, Any]]) -> Iterator[str]:
@@ -131,16 +134,17 @@ def main() -> None:
     library = registry.LIBRARIES["cuda" if machine.is_gpu() else "cpu"]
     with tempfile.TemporaryDirectory() as folder:
         if options.rival == "generic":
-            _register_generic_copy(Path(library.path), folder)
+            shared = _register_generic_copy(Path(library.path), folder)
         else:
-            _register_rival(Path(options.rival, Path(library.path).name))
+            shared = _register_rival(Path(options.rival, Path(library.path).name))
 
     print(f"{machine.describe()}\nThe rival's time over ours: geometric mean (least)")
     print(" " * 14 + "".join(f"{label:>15}" for label in _CLASSES))
     rows: list[dict[str, Any]] = []
     for target in library.targets.values():
         name = target.name.removeprefix("jaxkernels_")
-        if name.startswith(_SKIPPED) or name not in (options.targets or [name]):
+        chosen = name in (options.targets or [name]) and not name.startswith(_SKIPPED)
+        if not chosen or target.name not in shared:
             continue
         # A target without real types gets the complex ones of the same precision.
         dtypes = [

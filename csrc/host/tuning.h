@@ -55,10 +55,9 @@ inline constexpr Crossovers kOtherCrossovers{24, 256};
 
 // With one matrix's rows in the lanes, Cholesky and LU beat LAPACK up to this order.
 inline constexpr int kLargestInRows = 256;
-// From these orders, LU in rows also beats a full vector of matrices: where a whole matrix is
-// written, and elsewhere.
-inline constexpr int kSmallestInverseInRows = 64;
-inline constexpr int kSmallestSolveInRows = 96;
+// From this order they also beat a full vector of matrices, given as many right-hand sides as rows.
+// With fewer they win only if many rows are exchanged, which in a dominant matrix none are.
+inline constexpr int kSmallestInverseInRows = 88;
 // Those kernels fetch this many cache lines after each tile, and solve for this many vectors of
 // right-hand sides at a time.
 inline constexpr int kLinesAhead = 4;

@@ -44,10 +44,9 @@ void RunLu(const Call& call) {
   ThreadPool& pool = *call.threads;
   const int order = OrderOfArea(problem.m, problem.n);
   const auto lanes = ChooseLanes(kLuCrossovers, call.dtype, call.batch, order);
-  const bool fills = kGoal == LuGoal::kFactors || kGoal == LuGoal::kInverse;
   // Beside LAPACK's factors, threads share a member's right-hand sides.
   const bool rows_win =
-      lanes ? order >= (fills ? kSmallestInverseInRows : kSmallestSolveInRows) : problem.k <= order;
+      lanes ? order >= kSmallestInverseInRows && problem.k >= order : problem.k <= order;
   if (rows_win && SuitsRows(call.dtype, problem.m, problem.n)) {
     WithIsa(ActiveIsa(), [&]<Isa kIsa>() { LuInRows<kIsa>(problem, pool); });
   } else if (lanes) {

@@ -66,6 +66,7 @@ class RowLu {
 
  private:
   JK_INLINE void ExchangeRows(Matrix<V> a, int k, int other) const {
+    if (k == other) return;
     for (int j = 0, count = vectors_; j < count; ++j) Exchange(a(k, j), a(other, j));
   }
 
