@@ -74,6 +74,15 @@ JK_INLINE LaneScalar<V>& LaneAt(V& x, int lane) {
   return reinterpret_cast<LaneScalar<V>*>(&x)[lane];
 }
 
+// 0, 1, 2 and so on.
+template <class V>
+JK_INLINE V LaneNumbers() {
+  LaneScalar<V> numbers[LaneOps<V>::kWidth];
+  JK_UNROLL
+  for (int lane = 0; lane < LaneOps<V>::kWidth; ++lane) numbers[lane] = lane;
+  return BitCast<V>(numbers);
+}
+
 template <class M, class V>
 JK_INLINE V Select(M mask, V yes, V no) {
   return mask ? yes : no;

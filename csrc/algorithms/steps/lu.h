@@ -26,9 +26,10 @@ JK_INLINE T RaisePivot(const Team& team, Matrix<T> a, Rows m, Columns n, int k, 
   PivotCandidate<V> best{Abs1(a(k, k)), Splat<V>(k)};
   V row = best.row;
   Share(team, k + 1, m, [&](int i) JK_LAMBDA {
-    const V size = Abs1(a(i, k));
+    // Sharing one comparison with the choice of row would put it on the chain of maxima.
+    const V size = Max(Abs1(a(i, k)), best.size);
     row = Team::kAlone && !kIsFixed<Rows> ? row + Splat<V>(1) : Splat<V>(i);
-    best = {Max(size, best.size), Select(size > best.size, row, best.row)};
+    best = {size, Select(size > best.size, row, best.row)};
   });
   best = team.Reduce(best, [](auto x, auto y) JK_LAMBDA {
     return y.size > x.size || (y.size == x.size && y.row < x.row) ? y : x;

@@ -5,39 +5,65 @@
 
 namespace jaxkernels::inline JK_ISA {
 
+// A row that some lanes swap with another, `distance` entries away from it.
+template <class V>
+struct RowPartner {
+  Index distance;
+  Mask<V> lanes;
+};
+
+// Swaps the first row of `a` with partner(0) to partner(count - 1), no two of which share a lane.
+// A tile of it stays in registers meanwhile.
+template <class T, class Count>
+JK_INLINE void SwapWithPartners(Matrix<T> a, int columns, Count count, auto&& partner) {
+  constexpr int kTile = kIsComplex<T> ? 2 : 4;
+  const auto swap_tile = [&](int first, auto width) JK_LAMBDA {
+    T* const tile = &a(0, first);
+    T held[width.value];
+    For(0, width, [&](int j) JK_LAMBDA { held[j] = tile[j * a.column_stride]; });
+    For(0, count, [&](int i) JK_LAMBDA {
+      const RowPartner<RealOf<T>> row = partner(i);
+      For(0, width, [&](int j) JK_LAMBDA {
+        T& entry = tile[row.distance + j * a.column_stride];
+        T other = entry;
+        entry = Select(row.lanes, held[j], other);
+        held[j] = Select(row.lanes, other, held[j]);
+      });
+    });
+    For(0, width, [&](int j) JK_LAMBDA { tile[j * a.column_stride] = held[j]; });
+  };
+  int j = 0;
+  for (; j + kTile <= columns; j += kTile) swap_tile(j, Fixed<kTile>{});
+  for (; j < columns; ++j) swap_tile(j, Fixed<1>{});
+}
+
 // Swaps `row` with row `other`, which in every lane is `row` or lies in [least, rows). `other` may
 // be a scalar where all lanes agree.
 template <class T, class Row, class Rows, class Columns>
 JK_INLINE void SwapRows(Matrix<T> a, int row, Row other, int least, Rows rows, Columns columns) {
   using V = RealOf<T>;
   constexpr int kWidth = kWidthOf<Row>;
-  // Blending costs a pass for each candidate row; moving scalars, a pass for each lane.
-  if (kIsFixed<Rows> || (kWidth > 1 && rows - least <= kWidth / 2 + 3)) {
+  if constexpr (kIsFixed<Rows>) {
     For(least, rows, [&](int i) JK_LAMBDA {
       const Mask<Row> chosen = other == Splat<Row>(i);
-      For(0, columns, [&](int j) JK_LAMBDA {
-        T upper = a(row, j), lower = a(i, j);
-        a(row, j) = Select(chosen, lower, upper);
-        a(i, j) = Select(chosen, upper, lower);
-      });
+      For(0, columns, [&](int j) JK_LAMBDA { SwapWhere(chosen, a(row, j), a(i, j)); });
     });
   } else if constexpr (kWidth == 1) {
     const int i = static_cast<int>(other);
     if (i != row) For(0, columns, [&](int j) JK_LAMBDA { Exchange(a(row, j), a(i, j)); });
+  } else if (rows - least <=
+             kWidth) {  // A pass for each row, or for each lane, whichever are fewer.
+    SwapWithPartners(a.From(row, 0), columns, rows - least, [&](int i) JK_LAMBDA {
+      return RowPartner<V>{(least + i - row) * a.row_stride, other == Splat<V>(least + i)};
+    });
   } else if (Any<V>(other != Splat<V>(row))) {
-    constexpr int kParts = sizeof(T) / sizeof(V);
-    ptrdiff_t distance[kWidth];
-    for (int lane = 0; lane < kWidth; ++lane) {
-      distance[lane] = (static_cast<int>(LaneAt(other, lane)) - row) * a.row_stride * kParts;
-    }
-    for (int j = 0; j < columns; ++j) {
-      V* parts = reinterpret_cast<V*>(&a(row, j));
-      For(0, Fixed<kParts>{}, [&](int part) JK_LAMBDA {
-        For(0, Fixed<kWidth>{}, [&](int lane) JK_LAMBDA {
-          Exchange(LaneAt(parts[part], lane), LaneAt(parts[part + distance[lane]], lane));
-        });
-      });
-    }
+    Index distance[kWidth];
+    For(0, Fixed<kWidth>{}, [&](int lane) JK_LAMBDA {
+      distance[lane] = (static_cast<int>(LaneAt(other, lane)) - row) * a.row_stride;
+    });
+    SwapWithPartners(a.From(row, 0), columns, Fixed<kWidth>{}, [&](int lane) JK_LAMBDA {
+      return RowPartner<V>{distance[lane], LaneNumbers<V>() == Splat<V>(lane)};
+    });
   }
 }
 

@@ -102,7 +102,7 @@ void ForEachShare(ThreadPool& pool, int64_t batch, double nanoseconds_a_member, 
 }
 
 // Calls body(n), with n as Fixed if that order has an unrolled kernel.
-template <int kLargest = kLargestUnrolled, class Body>
+template <int kLargest, class Body>
 JK_INLINE void WithOrder(int n, Body&& body) {
   if (n >= 2 && n <= kLargest) return WithFixed<2, kLargest>(n, body);
   body(n);
@@ -111,7 +111,7 @@ JK_INLINE void WithOrder(int n, Body&& body) {
 // Cheap algorithms unroll further, for the types and instruction sets that repay the build time.
 template <class S>
 inline constexpr int kLargestUnrolledCheap =
-    kIsComplex<S> || JK_VECTOR_BYTES < 32 ? kLargestUnrolled : 6;
+    kIsComplex<S> || JK_VECTOR_BYTES < 32 ? kLargestUnrolled : 8;
 
 // The number 1, as Fixed if `Size` is.
 template <class Size>

@@ -15,19 +15,6 @@ struct PartScales {
   JK_INLINE V Apply(V x, int part) const { return x * of[part] + V{}; }
 };
 
-// Calls move(i, Fixed<step>) to cover `count` entries of kParts scalars, sixteen bytes at a time
-// if there are that many. The last step may overlap the one before it.
-template <class V, int kParts, class Move>
-JK_INLINE void ForEachQuad(int64_t count, Move&& move) {
-  constexpr int kStep = kWidthOf<V> == 1 ? 1 : 16 / sizeof(LaneScalar<V>) / kParts;
-  if (kStep > 1 && count < kStep) {
-    for (int64_t i = 0; i < count; ++i) move(i, Fixed<1>{});
-    return;
-  }
-  for (int64_t i = 0; i < count - kStep; i += kStep) move(i, Fixed<kStep>{});
-  move(count - kStep, Fixed<kStep>{});
-}
-
 // Moving one group also fetches, in address order, the memory that the next move will need. The
 // processor does not foresee many short rows by itself.
 template <int kBytes>
@@ -44,10 +31,12 @@ template <int kParts, class V, class Scalar>
 JK_OUTLINE void LoadRows(Complex<V>* x, const Members<const Scalar>& given, int64_t count,
                          Scalar imaginary_sign, uintptr_t upcoming) {
   const Members<const Scalar> rows = given;  // A copy that stores cannot alias.
-  ForEachQuad<V, kParts>(count, [&](int64_t i, auto step) JK_LAMBDA {
-    V parts[step.value * kParts];
+  packing::ForEachPiece<V, kParts>(count * kParts, [&](int64_t first, auto size) JK_LAMBDA {
+    constexpr Fixed<size.value / kParts> step;
+    const int64_t i = first / kParts;
+    V parts[size.value];
     Prefetch<sizeof(parts)>(upcoming);
-    packing::MoveRun(parts, rows, i * kParts, Fixed<step.value * kParts>{});
+    packing::MovePiece(parts, rows, first, size);
     For(0, step, [&](int j) JK_LAMBDA {
       x[i + j].re = parts[j * kParts];
       x[i + j].im = kParts == 2 ? parts[j * kParts + kParts - 1] * imaginary_sign : V{};
@@ -61,15 +50,17 @@ JK_OUTLINE void StoreRows(const Members<Scalar>& given, const Complex<V>* x,
                           const PartScales<V>& given_scales, uintptr_t upcoming) {
   const Members<Scalar> rows = given;
   PartScales<V> scales = given_scales;
-  ForEachQuad<V, kParts>(count, [&](int64_t i, auto step) JK_LAMBDA {
-    V parts[step.value * kParts];
+  packing::ForEachPiece<V, kParts>(count * kParts, [&](int64_t first, auto size) JK_LAMBDA {
+    constexpr Fixed<size.value / kParts> step;
+    const int64_t i = first / kParts;
+    V parts[size.value];
     Prefetch<sizeof(parts)>(upcoming);
     For(0, step, [&](int j) JK_LAMBDA {
       const Complex<V>& entry = x[positions[i + j]];
       parts[j * kParts] = scales.Apply(entry.re, 0);
       if constexpr (kParts == 2) parts[2 * j + 1] = scales.Apply(entry.im, 1);
     });
-    packing::MoveRun(parts, rows, i * kParts, Fixed<step.value * kParts>{});
+    packing::MovePiece(parts, rows, first, size);
   });
 }
 

@@ -70,22 +70,20 @@ JK_INLINE void MoveInnerRun(Entry<S>* array, const Members<S, kWidth>& members, 
     const auto row = [&](int64_t i) JK_LAMBDA -> V& {
       return *reinterpret_cast<V*>(array + i * run.array_stride);
     };
-    constexpr Fixed<kWidth / kQuads> step;
-    if (run.stride != 1 || run.extent < step) {
+    if (run.stride != 1) {
       for (int64_t i = 0; i < run.extent; ++i) {
         packing::MoveOne(row(i), members, from + i * run.stride);
       }
       return;
     }
-    for (int64_t next = 0; next < run.extent; next += step) {
-      const int64_t i = Min<int64_t>(next, run.extent - step);  // The last quad overlaps.
-      V rows[step.value];
+    packing::ForEachPiece<V>(run.extent, [&](int64_t i, auto size) JK_LAMBDA {
+      V rows[size.value];
       if constexpr (!std::is_const_v<S>)
-        For(0, step, [&](int j) JK_LAMBDA { rows[j] = row(i + j); });
-      packing::MoveQuad(rows, members, from + i);
+        For(0, size, [&](int j) JK_LAMBDA { rows[j] = row(i + j); });
+      packing::MovePiece(rows, members, from + i, size);
       if constexpr (std::is_const_v<S>)
-        For(0, step, [&](int j) JK_LAMBDA { row(i + j) = rows[j]; });
-    }
+        For(0, size, [&](int j) JK_LAMBDA { row(i + j) = rows[j]; });
+    });
 #endif
   } else {
     for (int64_t i = 0; i < run.extent; ++i) {
@@ -122,22 +120,15 @@ JK_OUTLINE void MoveScattered(const Transfer& transfer, const Frame& frame,
 template <int kTo, int kRows, class V, int kCount>
 JK_INLINE V Transposed(const V (&from)[kCount]) {
   constexpr int kWidth = kWidthOf<V>, kColumns = kCount * kWidth / kRows;
-  const auto take = [&]<int kFrom, int... kLane>(V gathered, Fixed<kFrom>,
-                                                 std::integer_sequence<int, kLane...>) JK_LAMBDA {
-    constexpr auto index = [](int lane) {
+  const auto take = [&]<int kFrom>(V gathered, Fixed<kFrom>) JK_LAMBDA {
+    return Shuffle(gathered, from[kFrom], [](int lane) {
       const int at = kTo * kWidth + lane, source = at % kRows * kColumns + at / kRows;
       if (source / kWidth == kFrom) return kWidth + source % kWidth;
       return kFrom == 1 ? source % kWidth : lane;
-    };
-#ifdef __clang__
-    return __builtin_shufflevector(gathered, from[kFrom], index(kLane)...);
-#else
-    return __builtin_shuffle(gathered, from[kFrom], LaneBits<V>{index(kLane)...});
-#endif
+    });
   };
-  constexpr auto lanes = std::make_integer_sequence<int, kWidth>();
-  const V two = take(from[0], Fixed<1>{}, lanes);
-  if constexpr (kCount == 3) return take(two, Fixed<2>{}, lanes);
+  const V two = take(from[0], Fixed<1>{});
+  if constexpr (kCount == 3) return take(two, Fixed<2>{});
   return two;
 }
 

@@ -89,28 +89,95 @@ JK_INLINE void MoveQuad(V* lanes, const Members<S, kWidth>& members, ptrdiff_t i
     });
   }
 }
+
+// Transposes the square whose entries are the vectors' quads.
+template <class V>
+JK_INLINE void TransposeAcrossQuads(V (&v)[kQuads]) {
+  JK_UNROLL
+  for (int round = 1; round < kQuads; round *= 2) {
+    V mixed[kQuads];
+    For(0, Fixed<kQuads / 2>{}, [&](int i) JK_LAMBDA {
+      mixed[i] = EveryOtherQuad<false>(v[2 * i], v[2 * i + 1]);
+      mixed[i + kQuads / 2] = EveryOtherQuad<true>(v[2 * i], v[2 * i + 1]);
+    });
+    For(0, Fixed<kQuads>{}, [&](int i) JK_LAMBDA { v[i] = mixed[i]; });
+  }
+}
+
+// The same as MoveOne for a whole vector of every member.
+template <class V, class S, int kWidth>
+JK_INLINE void MoveSquare(V* lanes, const Members<S, kWidth>& members, ptrdiff_t index) {
+  constexpr Fixed<kWidth / kQuads> count;
+  constexpr Fixed<kQuads> quads;
+  V square[kQuads][count.value];
+  if constexpr (!std::is_const_v<S>) {
+    For(0, quads, [&](int q) JK_LAMBDA {
+      For(0, count, [&](int i) JK_LAMBDA { square[q][i] = lanes[q * count + i]; });
+      TransposeQuads(square[q]);
+    });
+  }
+  For(0, count, [&](int i) JK_LAMBDA {
+    V v[kQuads];
+    const auto member = [&](int q) JK_LAMBDA { return ScalarAt(members, q * count + i, index); };
+    if constexpr (std::is_const_v<S>) {
+      For(0, quads, [&](int q) JK_LAMBDA { memcpy(&v[q], member(q), sizeof(V)); });
+      TransposeAcrossQuads(v);
+      For(0, quads, [&](int q) JK_LAMBDA { square[q][i] = v[q]; });
+    } else {
+      For(0, quads, [&](int q) JK_LAMBDA { v[q] = square[q][i]; });
+      TransposeAcrossQuads(v);
+      For(0, quads, [&](int q) JK_LAMBDA { memcpy(member(q), &v[q], sizeof(V)); });
+    }
+  });
+  if constexpr (std::is_const_v<S>) {
+    For(0, quads, [&](int q) JK_LAMBDA {
+      TransposeQuads(square[q]);
+      For(0, count, [&](int i) JK_LAMBDA { lanes[q * count + i] = square[q][i]; });
+    });
+  }
+}
 #endif
+
+// Calls move(first, Fixed<size>) for pieces that cover `count` scalars, of which kUnit stay
+// together. The last piece may overlap the one before it.
+template <class V, int kUnit = 1, class Count, class Move>
+JK_INLINE void ForEachPiece(Count count, Move&& move) {
+  const auto cover = [&](int64_t begin, int64_t end, auto size) JK_LAMBDA {
+    if constexpr (kIsFixed<Count>) {
+      For(0, Fixed<(Count::value + size.value - 1) / size.value>{}, [&](int i) JK_LAMBDA {
+        if (begin + i * size < end) move(Min<int64_t>(begin + i * size, end - size), size);
+      });
+    } else {
+      for (int64_t i = begin; i < end; i += size) move(Min<int64_t>(i, end - size), size);
+    }
+  };
+  constexpr int kWidth = kWidthOf<V>, kQuad = kWidth == 1 ? kUnit : 16 / sizeof(LaneScalar<V>);
+  if (count < kQuad) return cover(0, count, Fixed<kUnit>{});
+  // Members a power of two apart share a cache set, and sixteen overflow it. So where a vector is
+  // as long as a cache line, each line is visited once.
+  constexpr bool kInSquares = sizeof(V) == 64;
+  const int64_t in_squares = kInSquares ? count / kWidth * kWidth : 0;
+  if constexpr (kInSquares) cover(0, in_squares, Fixed<kWidth>{});
+  cover(in_squares, count, Fixed<kQuad>{});
+}
+
+template <class V, class S, int kWidth, int kSize>
+JK_INLINE void MovePiece(V* lanes, const Members<S, kWidth>& members, ptrdiff_t index,
+                         Fixed<kSize> size) {
+#if JK_VECTOR_BYTES > 0
+  if constexpr (kSize == kWidth / kQuads)
+    return MoveQuad(lanes, members, index);
+  else if constexpr (kSize == kWidth)
+    return MoveSquare(lanes, members, index);
+#endif
+  For(0, size, [&](int i) JK_LAMBDA { MoveOne(lanes[i], members, index + i); });
+}
 
 // Moves `count` consecutive scalars of every member, and touches no others.
 template <class V, class S, int kWidth, class Count>
 JK_INLINE void MoveRun(V* lanes, const Members<S, kWidth>& members, ptrdiff_t first, Count count) {
-#if JK_VECTOR_BYTES > 0
-  constexpr int kStep = kWidth / kQuads;
-  if (count >= kStep) {
-    // The last quad overlaps the one before it.
-    const auto move = [&](int quad) JK_LAMBDA {
-      const int i = Min(quad * kStep, count - kStep);
-      MoveQuad(lanes + i, members, first + i);
-    };
-    if constexpr (kIsFixed<Count>) {
-      For(0, Fixed<(Count::value + kStep - 1) / kStep>{}, move);
-    } else {
-      For(0, (count + kStep - 1) / kStep, move);
-    }
-    return;
-  }
-#endif
-  For(0, count, [&](int i) JK_LAMBDA { MoveOne(lanes[i], members, first + i); });
+  ForEachPiece<V>(count, [&](int64_t i, auto size)
+                             JK_LAMBDA { MovePiece(lanes + i, members, first + i, size); });
 }
 
 template <class T, class S>

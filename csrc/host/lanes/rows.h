@@ -52,7 +52,7 @@ class RowMatrix {
   JK_OUTLINE V Load(const S* from, ptrdiff_t stride, int columns) const {
     const Matrix<V> to = vectors();
     const int whole = columns / kWidth, rest = columns % kWidth;
-    const Mask<V> in_rest = LaneNumbers() < Splat<V>(rest);
+    const Mask<V> in_rest = LaneNumbers<V>() < Splat<V>(rest);
     V probe{};
     for (int i = 0; i < rows_; ++i) {
       const S* const row = from + i * stride;
@@ -82,11 +82,6 @@ class RowMatrix {
     if (count < kWidth) return For(0, count, [&](int j) JK_LAMBDA { to[j] = from[j]; });
     for (int j = 0; j < count - kWidth; j += kWidth) memcpy(to + j, from + j, sizeof(V));
     memcpy(to + count - kWidth, from + count - kWidth, sizeof(V));
-  }
-
-  static JK_INLINE V LaneNumbers() {
-    return []<int... kLane>(std::integer_sequence<int, kLane...>)
-               JK_LAMBDA { return V{kLane...}; }(std::make_integer_sequence<int, kWidth>());
   }
 
  private:

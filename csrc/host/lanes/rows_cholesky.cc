@@ -48,7 +48,7 @@ class RowCholesky {
   // `vector` is number j of row i.
   static JK_INLINE V OnOrAboveDiagonal(V vector, int i, int j) {
     const int lane = i - j * kWidth;
-    return lane <= 0 ? vector : Select(Rows::LaneNumbers() >= Splat<V>(lane), vector, V{});
+    return lane <= 0 ? vector : Select(LaneNumbers<V>() >= Splat<V>(lane), vector, V{});
   }
 
   // Returns whether what counts as input is finite.
@@ -103,7 +103,7 @@ class RowCholesky {
       }
       For(0, kHeight, [&](int r) JK_LAMBDA {
         const V root = Splat<V>(top[r][r]), lane = Splat<V>(i + r - j * kWidth);
-        const V lanes = Rows::LaneNumbers();
+        const V lanes = LaneNumbers<V>();
         rows(r, 0) = Select(lanes > lane, rows(r, 0), Select(lanes == lane, root, V{}));
       });
       ahead.Advance();

@@ -48,7 +48,7 @@ class RowLu {
       const int count = Min(vectors_ - j, kRowPanelVectors), first = j * kWidth;
       const Matrix<V> x = work.vectors().From(0, j);
       for (int c = 0; c < count; ++c) {
-        const V own = Rows::LaneNumbers() + Splat<V>(first + c * kWidth);
+        const V own = LaneNumbers<V>() + Splat<V>(first + c * kWidth);
         V row{};
         for (int i = 0; i < n; ++i, row += 1) x(i, c) = Select(own == row, Splat<V>(1), V{});
       }
@@ -120,8 +120,8 @@ class RowLu {
       const V top = panel[other];
       const S inverse = 1 / LaneAt(panel[other], lane);
       ExchangeRows(a, k, other);
-      const Mask<V> here = Rows::LaneNumbers() == Splat<V>(lane);
-      const V right = Select(Rows::LaneNumbers() > Splat<V>(lane), top, V{});
+      const Mask<V> here = LaneNumbers<V>() == Splat<V>(lane);
+      const V right = Select(LaneNumbers<V>() > Splat<V>(lane), top, V{});
       search(k + 1, [&](int i) JK_LAMBDA {
         const V multiplier = Splat<V>(LaneAt(panel[i], lane)) * inverse;
         return panel[i] = Select(here, multiplier, MinusProduct(panel[i], multiplier, right));
@@ -167,7 +167,7 @@ class RowLu {
       Exchange(given[k], given[static_cast<int>(pivots_[k])]);
       for (int j = k + 1; j < n; ++j) settle(k, j, k);
       const int first = k / kWidth;
-      const Mask<V> right = Rows::LaneNumbers() > Splat<V>(k % kWidth);
+      const Mask<V> right = LaneNumbers<V>() > Splat<V>(k % kWidth);
       for (int i = k + 1; i < n; ++i) {
         const S multiplier = Multiplier(entries(i, k), pivot);
         const auto rest = [&](int j) JK_LAMBDA {

@@ -36,6 +36,18 @@ struct LanesOf<Complex<Scalar>> {
 template <class Element>
 using Lanes = typename LanesOf<Element>::Type;
 
+// Each lane comes from number Source{}(lane) among the lanes of a and then b.
+template <class V, class Source>
+JK_INLINE V Shuffle(V a, V b, Source) {
+  return [&]<int... kLane>(std::integer_sequence<int, kLane...>) JK_LAMBDA {
+#ifdef __clang__
+    return __builtin_shufflevector(a, b, Source{}(kLane)...);
+#else
+    return __builtin_shuffle(a, b, LaneBits<V>{Source{}(kLane)...});
+#endif
+  }(std::make_integer_sequence<int, LaneOps<V>::kWidth>());
+}
+
 #if JK_VECTOR_BYTES > 0
 
 // Sixteen bytes, the widest unit within which shuffles are cheap on every instruction set.
@@ -105,17 +117,18 @@ struct LaneOps<Lanes<double>> : VectorOps<double, uint64_t> {};
 template <bool kHigh, class V>
 JK_INLINE V Interleave(V a, V b) {
   constexpr int kWidth = LaneOps<V>::kWidth, kPerQuad = kWidth / kQuads;
-  return [&]<int... kLane>(std::integer_sequence<int, kLane...>) {
-    constexpr auto source = [](int lane) {
-      return lane / kPerQuad * kPerQuad + kHigh * kPerQuad / 2 + lane % kPerQuad / 2 +
-             lane % 2 * kWidth;
-    };
-#ifdef __clang__
-    return __builtin_shufflevector(a, b, source(kLane)...);
-#else
-    return __builtin_shuffle(a, b, LaneBits<V>{source(kLane)...});
-#endif
-  }(std::make_integer_sequence<int, kWidth>());
+  return Shuffle(a, b, [](int lane) {
+    return lane / kPerQuad * kPerQuad + kHigh * kPerQuad / 2 + lane % kPerQuad / 2 +
+           lane % 2 * kWidth;
+  });
+}
+
+// The even or the odd quads of a, then of b.
+template <bool kOdd, class V>
+JK_INLINE V EveryOtherQuad(V a, V b) {
+  constexpr int kPerQuad = LaneOps<V>::kWidth / kQuads;
+  return Shuffle(
+      a, b, [](int lane) { return (lane / kPerQuad * 2 + kOdd) * kPerQuad + lane % kPerQuad; });
 }
 
 #endif  // JK_VECTOR_BYTES > 0

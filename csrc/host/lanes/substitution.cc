@@ -58,7 +58,8 @@ template <>
 void SubstituteInLanes<kIsa>(const SubstitutionProblem& problem, ThreadPool& pool) {
   WithElement(problem.dtype, [&]<class S>() {
     if (problem.k != 1) return Solve<S>(problem, pool, problem.n, problem.k);
-    WithOrder(problem.n, [&](auto n) { Solve<S>(problem, pool, n, OneColumn(n)); });
+    WithOrder<kLargestUnrolledCheap<S>>(problem.n,
+                                        [&](auto n) { Solve<S>(problem, pool, n, OneColumn(n)); });
   });
 }
 
