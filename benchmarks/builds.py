@@ -41,12 +41,13 @@ def _repeated(members: Array, count: int) -> Array:
 
 def _operand(name: str, field: Field, shape: tuple[int, ...], dtype: np.dtype) -> Array:
     """A few members, repeated, since drawing them all would take longer than the timing."""
-    rng, n = np.random.default_rng(0), shape[-1]
+    rng, n = np.random.default_rng(0), shape[-1] if field.core else 1
     few = (min(shape[0], 1021, 2**20 // n**2), *shape[1:])
     if dtype.kind == "i":
         x = np.maximum(rng.integers(n, size=few), np.arange(n))
     else:
         x = rng.standard_normal((*few, 2)) @ ([1, 1j] if dtype.kind == "c" else [1, 0]) / n**0.5
+        x = x if field.core else 0 * x  # A tolerance.
         x = x if name in _GENERAL or len(field.core) < 2 else x / 2 + 2 * np.eye(*shape[-2:])
     return _repeated(x.astype(dtype), shape[0])
 

@@ -25,8 +25,11 @@ constexpr double Nanoseconds(DType dtype, double elements, double products) {
   return precision * complex * (1 + elements / 4 + complex * products / 24);
 }
 
-// How far ahead a batch is fetched. Fetching larger groups in one burst only stalls.
-inline constexpr int kPrefetchBytes = 2560;
+// How far ahead a batch is fetched. Fetching larger groups in one burst only stalls, so up to the
+// second size the next group is fetched in step with the packing of this one. That size, and
+// the figure for AVX-512, were measured on a Zen 5.
+constexpr int PrefetchBytes(int vector_bytes) { return std::max(2560, 64 * vector_bytes); }
+inline constexpr int kMostBytesFetchedInStep = 64 << 10;
 
 // Orders from 2 up to this one have kernels of their own, fully unrolled.
 inline constexpr int kLargestUnrolled = 4;

@@ -12,8 +12,9 @@ namespace jaxkernels::inline JK_ISA {
 // Small groups are bound by memory, and the processor's own prefetcher stops at each page's end.
 template <class S>
 JK_INLINE void PrefetchAfter(S* group, ptrdiff_t bytes) {
-  if (bytes > kPrefetchBytes) return;
-  const uintptr_t ahead = reinterpret_cast<uintptr_t>(group) + kPrefetchBytes;
+  constexpr int kDistance = PrefetchBytes(JK_VECTOR_BYTES);
+  if (bytes > kDistance) return;
+  const uintptr_t ahead = reinterpret_cast<uintptr_t>(group) + kDistance;
   for (ptrdiff_t line = 0; line < bytes; line += 64) {
     __builtin_prefetch(reinterpret_cast<const void*>(ahead + line), !std::is_const_v<S>);
   }

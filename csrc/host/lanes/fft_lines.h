@@ -15,18 +15,8 @@ struct PartScales {
   JK_INLINE V Apply(V x, int part) const { return x * of[part] + V{}; }
 };
 
-// Moving one group also fetches, in address order, the memory that the next move will need. The
-// processor does not foresee many short rows by itself.
-template <int kBytes>
-JK_INLINE void Prefetch(uintptr_t& address) {
-  if (address == 0) return;
-  JK_UNROLL
-  for (int line = 0; line < kBytes / 64; ++line, address += 64) {
-    __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
-  }
-}
-
-// Rows hold complex numbers if kParts is 2, and reals if it is 1.
+// Rows hold complex numbers if kParts is 2, and reals if it is 1. `upcoming` is the memory that the
+// next move will need.
 template <int kParts, class V, class Scalar>
 JK_OUTLINE void LoadRows(Complex<V>* x, const Members<const Scalar>& given, int64_t count,
                          Scalar imaginary_sign, uintptr_t upcoming) {
@@ -35,7 +25,7 @@ JK_OUTLINE void LoadRows(Complex<V>* x, const Members<const Scalar>& given, int6
     constexpr Fixed<size.value / kParts> step;
     const int64_t i = first / kParts;
     V parts[size.value];
-    Prefetch<sizeof(parts)>(upcoming);
+    packing::FetchOnward<sizeof(parts)>(upcoming);
     packing::MovePiece(parts, rows, first, size);
     For(0, step, [&](int j) JK_LAMBDA {
       x[i + j].re = parts[j * kParts];
@@ -54,7 +44,7 @@ JK_OUTLINE void StoreRows(const Members<Scalar>& given, const Complex<V>* x,
     constexpr Fixed<size.value / kParts> step;
     const int64_t i = first / kParts;
     V parts[size.value];
-    Prefetch<sizeof(parts)>(upcoming);
+    packing::FetchOnward<sizeof(parts)>(upcoming);
     For(0, step, [&](int j) JK_LAMBDA {
       const Complex<V>& entry = x[positions[i + j]];
       parts[j * kParts] = scales.Apply(entry.re, 0);

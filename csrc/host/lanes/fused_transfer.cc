@@ -63,7 +63,7 @@ inline constexpr int kBlockWidth = kTransposes<S> ? JK_VECTOR_BYTES / sizeof(S) 
 
 template <class S, int kWidth>
 JK_INLINE void MoveInnerRun(Entry<S>* array, const Members<S, kWidth>& members, int64_t from,
-                            Run run) {
+                            Run run, [[maybe_unused]] uintptr_t& upcoming) {
   if constexpr (kTransposes<S>) {
 #if JK_VECTOR_BYTES > 0
     using V = Lanes<Entry<S>>;
@@ -78,6 +78,7 @@ JK_INLINE void MoveInnerRun(Entry<S>* array, const Members<S, kWidth>& members, 
     }
     packing::ForEachPiece<V>(run.extent, [&](int64_t i, auto size) JK_LAMBDA {
       V rows[size.value];
+      packing::FetchOnward<sizeof(rows)>(upcoming);
       if constexpr (!std::is_const_v<S>)
         For(0, size, [&](int j) JK_LAMBDA { rows[j] = row(i + j); });
       packing::MovePiece(rows, members, from + i, size);
@@ -92,16 +93,17 @@ JK_INLINE void MoveInnerRun(Entry<S>* array, const Members<S, kWidth>& members, 
   }
 }
 
-// start(lane) is the address of that lane's member.
+// start(lane) is the address of that lane's member. The memory at `upcoming` is fetched meanwhile.
 template <class S, class Start>
-JK_INLINE void MoveMembers(const Transfer& transfer, Entry<S>* array, Start start) {
+JK_INLINE void MoveMembers(const Transfer& transfer, Entry<S>* array, uintptr_t upcoming,
+                           Start start) {
   constexpr Fixed<kBlockWidth<S>> block;
   const Run inner = transfer.inner;
   for (int first = 0, width = transfer.width; first < width; first += block) {
-    ForEachInnerRun(transfer, [=](int64_t to, int64_t from) JK_LAMBDA {
+    ForEachInnerRun(transfer, [=, &upcoming](int64_t to, int64_t from) JK_LAMBDA {
       Members<S, block.value> members;
       For(0, block, [&](int lane) JK_LAMBDA { members.at[lane] = start(first + lane); });
-      MoveInnerRun(array + first + to, members, from, inner);
+      MoveInnerRun(array + first + to, members, from, inner, upcoming);
     });
   }
 }
@@ -112,7 +114,7 @@ JK_OUTLINE void MoveScattered(const Transfer& transfer, const Frame& frame,
                               Transfer::Position position, Entry<S>* array, S* buffer) {
   int64_t starts[kMostLanes];
   transfer.LocateLanes(frame, position, starts);
-  MoveMembers<S>(transfer, array,
+  MoveMembers<S>(transfer, array, 0,
                  [&, buffer](int lane) JK_LAMBDA { return buffer + starts[lane]; });
 }
 
@@ -177,7 +179,8 @@ void Move(const Step& step, const Frame& frame) noexcept {
   } else if constexpr (kPacking != Packing::kAny) {
     ShuffleMembers<kPacking == Packing::kPairs ? 2 : 3>(transfer, array, first);
   } else {
-    MoveMembers<S>(transfer, array, [=](int lane) JK_LAMBDA { return first + lane * stride; });
+    MoveMembers<S>(transfer, array, packing::NextGroup(first, transfer.prefetch_bytes),
+                   [=](int lane) JK_LAMBDA { return first + lane * stride; });
   }
 }
 

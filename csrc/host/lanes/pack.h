@@ -5,6 +5,7 @@
 
 #include "algorithms/core/matrix.h"
 #include "host/lanes/simd.h"
+#include "host/tuning.h"
 
 namespace jaxkernels::inline JK_ISA {
 
@@ -180,9 +181,27 @@ JK_INLINE void MoveRun(V* lanes, const Members<S, kWidth>& members, ptrdiff_t fi
                              JK_LAMBDA { MovePiece(lanes + i, members, first + i, size); });
 }
 
+// Fetches the memory at `address`, unless that is 0, and moves past it.
+template <int kBytes>
+JK_INLINE void FetchOnward(uintptr_t& address) {
+  if (address == 0) return;
+  For(0, Fixed<kBytes / 64>{}, [&](int) JK_LAMBDA {
+    __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+    address += 64;
+  });
+}
+
+// What follows a group of `bytes`, or 0 if that is not to be fetched while the group moves. The
+// processor does not foresee several members that share a page.
+JK_INLINE uintptr_t NextGroup(const void* group, ptrdiff_t bytes) {
+  const bool fetched = bytes > PrefetchBytes(JK_VECTOR_BYTES) && bytes <= kMostBytesFetchedInStep;
+  return fetched ? reinterpret_cast<uintptr_t>(group) + bytes : 0;
+}
+
 template <class T, class S>
 JK_OUTLINE void MoveRows(T* lanes, ptrdiff_t lane_stride, const Members<S>& given, ptrdiff_t stride,
                          int rows, int columns, Part part) {
+  using V = RealOf<T>;
   constexpr int kScalars = kParts<S>;
   const Members<S> members = given;  // A copy that stores cannot alias stays in registers.
   if (lane_stride == columns && stride == columns) {
@@ -190,11 +209,21 @@ JK_OUTLINE void MoveRows(T* lanes, ptrdiff_t lane_stride, const Members<S>& give
     rows = 1;
     part = Part::kAll;
   }
+  constexpr int kWidth = kWidthOf<V>;
+  const ptrdiff_t size = ptrdiff_t{rows} * columns;
+  const bool consecutive =
+      kWidth > 1 && members.at[kWidth - 1] - members.at[0] == (kWidth - 1) * size;
+  uintptr_t upcoming = NextGroup(members.at[0], consecutive ? size * sizeof(T) : 0);
   for (int i = 0; i < rows; ++i) {
     const int begin = part == Part::kUpper ? Max(Min(i, columns - 4), 0) : 0;
     const int end = part == Part::kLower ? Min(Max(i + 1, 4), columns) : columns;
-    MoveRun(reinterpret_cast<RealOf<T>*>(lanes + i * lane_stride + begin), members,
-            (i * stride + begin) * kScalars, (end - begin) * kScalars);
+    V* const run = reinterpret_cast<V*>(lanes + i * lane_stride + begin);
+    const ptrdiff_t first = (i * stride + begin) * kScalars;
+    ForEachPiece<V>((end - begin) * kScalars, [&](int64_t j, auto piece) JK_LAMBDA {
+      FetchOnward<piece.value * sizeof(V)>(upcoming);
+      if (part != Part::kAll) FetchOnward<piece.value * sizeof(V)>(upcoming);  // It moves half.
+      MovePiece(run + j, members, first + j, piece);
+    });
   }
 }
 
