@@ -209,22 +209,28 @@ JK_OUTLINE void MoveRows(T* lanes, ptrdiff_t lane_stride, const Members<S>& give
     rows = 1;
     part = Part::kAll;
   }
-  constexpr int kWidth = kWidthOf<V>;
+  const auto move = [&](auto&& fetch) JK_LAMBDA {
+    for (int i = 0; i < rows; ++i) {
+      const int begin = part == Part::kUpper ? Max(Min(i, columns - 4), 0) : 0;
+      const int end = part == Part::kLower ? Min(Max(i + 1, 4), columns) : columns;
+      V* const run = reinterpret_cast<V*>(lanes + i * lane_stride + begin);
+      const ptrdiff_t first = (i * stride + begin) * kScalars;
+      ForEachPiece<V>((end - begin) * kScalars, [&](int64_t j, auto piece) JK_LAMBDA {
+        fetch(piece);
+        MovePiece(run + j, members, first + j, piece);
+      });
+    }
+  };
   const ptrdiff_t size = ptrdiff_t{rows} * columns;
-  const bool consecutive =
-      kWidth > 1 && members.at[kWidth - 1] - members.at[0] == (kWidth - 1) * size;
-  uintptr_t upcoming = NextGroup(members.at[0], consecutive ? size * sizeof(T) : 0);
-  for (int i = 0; i < rows; ++i) {
-    const int begin = part == Part::kUpper ? Max(Min(i, columns - 4), 0) : 0;
-    const int end = part == Part::kLower ? Min(Max(i + 1, 4), columns) : columns;
-    V* const run = reinterpret_cast<V*>(lanes + i * lane_stride + begin);
-    const ptrdiff_t first = (i * stride + begin) * kScalars;
-    ForEachPiece<V>((end - begin) * kScalars, [&](int64_t j, auto piece) JK_LAMBDA {
-      FetchOnward<piece.value * sizeof(V)>(upcoming);
-      if (part != Part::kAll) FetchOnward<piece.value * sizeof(V)>(upcoming);  // It moves half.
-      MovePiece(run + j, members, first + j, piece);
-    });
+  uintptr_t upcoming = NextGroup(members.at[0], size * sizeof(T));
+  constexpr int kLast = kWidthOf<V> - 1;
+  if (upcoming == 0 || kLast == 0 || members.at[kLast] - members.at[0] != kLast * size) {
+    return move([](auto) {});
   }
+  move([&](auto piece) JK_LAMBDA {
+    FetchOnward<piece.value * sizeof(V)>(upcoming);
+    if (part != Part::kAll) FetchOnward<piece.value * sizeof(V)>(upcoming);  // Only half moves.
+  });
 }
 
 template <class T, class S, class Rows, class Columns>

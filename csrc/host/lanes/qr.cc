@@ -8,7 +8,7 @@
 namespace jaxkernels {
 namespace {
 
-// The smallest square matrices stay in registers.
+// The smallest square matrices are unrolled.
 template <class S, class Size>
 void Unrolled(const QrProblem& problem, ThreadPool& pool, Size n) {
   using T = Lanes<S>;
@@ -38,12 +38,12 @@ void Unrolled(const QrProblem& problem, ThreadPool& pool, Size n) {
 void Factor(const Call& call, QrGoal goal) {
   const QrProblem problem = DecodeQr(call, goal);
   const int n = problem.n;
-  if (problem.m != n || problem.k != n || !IsUnrolled(n)) {
-    return RunOperation<kQr, QrOperation>(call, goal);
-  }
   WithElement(call.dtype, [&]<class S>() {
-    WithFixed<2, kLargestUnrolled>(n,
-                                   [&](auto size) { Unrolled<S>(problem, *call.threads, size); });
+    constexpr int kLargest = kLargestUnrolledCheap<S>;
+    if (problem.m != n || problem.k != n || n < 2 || n > kLargest) {
+      return RunOperationOf<S, QrOperation<Lanes<S>>>(call, goal);
+    }
+    WithFixed<2, kLargest>(n, [&](auto size) { Unrolled<S>(problem, *call.threads, size); });
   });
 }
 
