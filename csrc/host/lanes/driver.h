@@ -37,9 +37,7 @@ class LaneWork {
     const Buffer& buffer = call_.operands[index];
     const Matrix<V> to = (*this)(array);
     const ptrdiff_t size = ptrdiff_t{rows} * length;
-    if (!integers) {
-      return Pack(to, group_.template InShared<Scalar>(buffer, size), length, rows, length);
-    }
+    if (!integers) return Move(passage, group_.template InShared<Scalar>(buffer, size));
     const auto from = group_.template InShared<int32_t>(buffer, size);
     for (int lane = 0; lane < kWidthOf<V>; ++lane) {
       ShareEntries(SerialTeam{}, rows, length,
@@ -52,7 +50,7 @@ class LaneWork {
     const Buffer& buffer = call_.results[index];
     const Matrix<V> from = (*this)(array);
     const ptrdiff_t size = ptrdiff_t{rows} * length;
-    if (!integers) return Unpack(group_.In(buffer.As<Scalar>(), size), length, from, rows, length);
+    if (!integers) return Move(passage, group_.In(buffer.As<Scalar>(), size));
     if (size == 1) return group_.Store(buffer.As<int32_t>(), from[0]);
     for (int i = 0; i < rows; ++i) {
       UnpackIntegers(group_.In(buffer.As<int32_t>(), size) + i * length, &from(i, 0), length);
@@ -81,6 +79,17 @@ class LaneWork {
   }
 
  private:
+  template <class S>
+  JK_INLINE void Move(const Passage<V>& passage, const Members<S>& members) const {
+    const Matrix<V> array = (*this)(passage.array);
+    const int rows = passage.rows, length = passage.length;
+    // For so few numbers, a call would cost as much as moving them.
+    if (const int size = rows * length; size < 16 && array.row_stride == length) {
+      return packing::MoveRun(array.data, members, 0, size);
+    }
+    packing::Move(array, members, length, rows, length, Part::kAll);
+  }
+
   const Call& call_;
   std::byte* memory_;
   Group<V> group_;
