@@ -35,6 +35,10 @@ inline constexpr int kMostBytesFetchedInStep = 64 << 10;
 inline constexpr int kLargestUnrolled = 4;
 constexpr bool IsUnrolled(int n) { return n >= 2 && n <= kLargestUnrolled; }
 
+// Up to this order Jacobi's methods serve eigh and the SVD. It is the same for every instruction
+// set, so that vectors' signs are too.
+constexpr int LargestJacobi(bool complex) { return complex ? kLargestUnrolled : 6; }
+
 // Right-hand sides are solved for this many at a time, which keeps them in cache.
 inline constexpr int kPanelColumns = 24;
 inline constexpr int kBlasPanelColumns = 1024;

@@ -90,10 +90,11 @@ ITERATIONS = {
     "francis-real-balanced": (EIG, REAL, _FRANCIS_ORDERS),
     "francis-complex": (SCHUR, COMPLEX, _FRANCIS_ORDERS),
     "francis-complex-balanced": (EIG, COMPLEX, _FRANCIS_ORDERS),
-    "tridiagonal": (EIGH, REAL + COMPLEX, (5, 6, 9, 14, 27)),
-    "bidiagonal": (SVD, REAL + COMPLEX, (5, 6, 9, 14, 24, 40)),
-    "jacobi-eigh": (EIGH, REAL + COMPLEX, (2, 3, 4)),
-    "jacobi-svd": (SVD, REAL + COMPLEX, (2, 3, 4)),
+    "tridiagonal": (EIGH, REAL + COMPLEX, (5, 7, 9, 14, 27)),
+    "bidiagonal": (SVD, REAL + COMPLEX, (5, 7, 9, 14, 24, 40)),
+    # Above order 4, only for real matrices on Host.
+    "jacobi-eigh": (EIGH, REAL + COMPLEX, (2, 3, 4, 5, 6)),
+    "jacobi-svd": (SVD, REAL + COMPLEX, (2, 3, 4, 5, 6)),
     # On CUDA. On Host these orders take the tridiagonal iteration.
     "divide-and-conquer": (EIGH, REAL + COMPLEX, (28, 33, 42, 65)),
 }

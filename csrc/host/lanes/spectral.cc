@@ -1,4 +1,4 @@
-// The smallest orders stay in registers, where Jacobi's methods beat the operations'.
+// At the smallest orders Jacobi's methods, unrolled, beat the operations'.
 #include "registry/specs/spectral.h"
 
 #include "algorithms/ops/eigh.h"
@@ -59,19 +59,23 @@ void Svd(const Call& call, Size n) {
 
 template <>
 void RunInLanes<kIsa, kSyevd>(const Call& call) {
-  if (!IsUnrolled(call.Size('n'))) return RunOperation<kSyevd, EighOperation>(call);
+  const int n = call.Size('n');
   WithElement(call.dtype, [&]<class S>() {
-    WithFixed<2, kLargestUnrolled>(call.Size('n'), [&](auto n) { Eigh<S>(call, n); });
+    constexpr int kLargest = LargestJacobi(kIsComplex<S>);
+    if (n < 2 || n > kLargest) return RunOperationOf<S, EighOperation<Lanes<S>>>(call);
+    WithFixed<2, kLargest>(n, [&](auto order) { Eigh<S>(call, order); });
   });
 }
 
 template <>
 void RunInLanes<kIsa, kGesdd>(const Call& call) {
-  if (call.Size('m') != call.Size('n') || !IsUnrolled(call.Size('n'))) {
-    return RunOperation<kGesdd, SvdOperation>(call);
-  }
+  const int n = call.Size('n');
   WithElement(call.dtype, [&]<class S>() {
-    WithFixed<2, kLargestUnrolled>(call.Size('n'), [&](auto n) { Svd<S>(call, n); });
+    constexpr int kLargest = LargestJacobi(kIsComplex<S>);
+    if (call.Size('m') != n || n < 2 || n > kLargest) {
+      return RunOperationOf<S, SvdOperation<Lanes<S>>>(call);
+    }
+    WithFixed<2, kLargest>(n, [&](auto order) { Svd<S>(call, order); });
   });
 }
 
