@@ -10,7 +10,7 @@ EMULATING = False  # Set by conftest.py.
 
 DTYPES = ("float32", "float64", "complex64", "complex128")
 # Each unrolled order, each GPU tile, both sides of the change to LAPACK, and awkward ones between.
-ORDERS = (1, 2, 3, 4, 5, 8, 11, 16, 23, 32, 47, 64, 70, 128, 131)
+ORDERS = (1, 2, 3, 4, 5, 6, 7, 8, 11, 16, 23, 32, 47, 64, 70, 128, 131)
 
 each_dtype = pytest.mark.parametrize("dtype", DTYPES)
 each_order = pytest.mark.parametrize("n", ORDERS)
