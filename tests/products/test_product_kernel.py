@@ -54,6 +54,12 @@ def test_every_kind_of_tile(dtype):
     check(dtype, [((11,), (11,), shape, ALL_FLAGS[rng.integers(16)]) for shape in shapes])
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_unrolled_squares_with_every_transposition(dtype):
+    plain = [f for f in ALL_FLAGS if not (f["conjugate_a"] or f["conjugate_b"])]
+    check(dtype, [((5,), (5,), (n, n, n), flags) for n in range(2, 10) for flags in plain])
+
+
 @each_dtype
 def test_vectors_with_every_flag(dtype):
     shapes = itertools.cycle([(7, 37, 1), (1, 37, 6), (1, 41, 1), (5, 1, 9), (2, 35, 3)])

@@ -57,7 +57,7 @@ void CoverWithInnerProducts(TileRun<S> run, int rows, int columns) {
 template <class S>
 void CoverSquares(const TileRun<S>& run, bool transpose_a, bool transpose_b) {
   if constexpr (!kIsComplex<S>) {
-    WithFixed<2, kLargestUnrolled>(run.k, [&](auto order) {
+    WithFixed<2, kLargestSquare>(run.k, [&](auto order) {
       WithFixed<0, 3>(2 * transpose_a + transpose_b, [&](auto flags) {
         MultiplySquares<S, order.value, flags.value / 2 != 0, flags.value % 2 != 0>(run);
       });
@@ -128,7 +128,7 @@ void MultiplyBlock(const ProductProblem& problem, const Block& block, int64_t be
   // Inner products spare b's transposition, and fill the vectors that short rows leave empty.
   const bool inner =
       !a.transpose && (b.transpose || n == 1) && Min(m, n) < 4 && k >= Max(2 * kWidestStrip<S>, 8);
-  const bool squares = !kIsComplex<S> && m == k && n == k && k >= 2 && k <= kLargestUnrolled;
+  const bool squares = !kIsComplex<S> && m == k && n == k && k >= 2 && k <= kLargestSquare;
   const bool turns = b.transpose && !inner && !squares;
   const int turned_size = problem.k * block.columns;
   const int elements = block.rows * (problem.k + block.columns) + turned_size;

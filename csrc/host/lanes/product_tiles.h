@@ -6,6 +6,7 @@
 
 #include "algorithms/core/matrix.h"
 #include "host/lanes/simd.h"
+#include "host/tuning.h"
 
 namespace jaxkernels::inline JK_ISA {
 
@@ -97,13 +98,38 @@ JK_OUTLINE void CombineRows(const TileRun<S>& given) {
   });
 }
 
+// With AVX-512, a row of up to eight real numbers is one strip, whose other lanes are masked off.
+inline constexpr int kLargestSquare = JK_VECTOR_BYTES == 64 ? 8 : kLargestUnrolled;
+
+template <class V, int kLength, class S>
+JK_INLINE V LoadRow(const S* from) {
+#if JK_VECTOR_BYTES == 64
+  constexpr bool kMasked = kLength * sizeof(S) < sizeof(V);
+  if constexpr (kMasked && sizeof(S) == 4) return _mm256_maskz_loadu_ps((1 << kLength) - 1, from);
+  if constexpr (kMasked && sizeof(S) == 8) return _mm512_maskz_loadu_pd((1 << kLength) - 1, from);
+#endif
+  return LoadStrip<V>(from);
+}
+
+template <int kLength, class V, class S>
+JK_INLINE void StoreRow(S* to, V strip) {
+#if JK_VECTOR_BYTES == 64
+  constexpr bool kMasked = kLength * sizeof(S) < sizeof(V);
+  if constexpr (kMasked && sizeof(S) == 4)
+    return _mm256_mask_storeu_ps(to, (1 << kLength) - 1, strip);
+  if constexpr (kMasked && sizeof(S) == 8)
+    return _mm512_mask_storeu_pd(to, (1 << kLength) - 1, strip);
+#endif
+  memcpy(to, &strip, sizeof(V));
+}
+
 // Whole real matrices of one small order, where loops would cost more than the arithmetic.
 template <class S, int kOrder, bool kTransposeA, bool kTransposeB>
 JK_OUTLINE void MultiplySquares(const TileRun<S>& given) {
-  constexpr int kCount = kOrder % 2 ? 1 : kOrder < kWidestStrip<S> ? kOrder : kWidestStrip<S>;
+  constexpr int kCount = kOrder > 4 ? 8 : kOrder % 2 ? 1 : Min(kOrder, kWidestStrip<S>);
   using V = Strip<S, kCount>;
   constexpr Fixed<kOrder> order;
-  constexpr Fixed<kOrder / kCount> strips;
+  constexpr Fixed<Max(kOrder / kCount, 1)> strips;
   constexpr int kAhead = 1024 / sizeof(S);
   const TileRun<S> run = given;
   for (int member = 0; member < run.members; ++member) {
@@ -116,15 +142,15 @@ JK_OUTLINE void MultiplySquares(const TileRun<S>& given) {
       __builtin_prefetch(b.data + kAhead + at);
       __builtin_prefetch(x + kAhead + at, 1);
     }
-    V sums[kOrder][kOrder / kCount];  // Stored last, so that no load waits for a store.
+    V sums[kOrder][strips.value];  // Stored last, so that no load waits for a store.
     For(0, strips, [&](int strip) JK_LAMBDA {
       const int j = strip * kCount;
       V rows[kOrder];
       For(0, order, [&](int l) JK_LAMBDA {
         if constexpr (kTransposeB && kCount > 1) {
-          rows[l] = VectorWith<V>([&](int at) JK_LAMBDA { return b(l, j + at); });
+          rows[l] = VectorWith<V>([&](int at) JK_LAMBDA { return at < kOrder ? b(l, j + at) : 0; });
         } else {
-          rows[l] = LoadStrip<V>(&b(l, j));
+          rows[l] = LoadRow<V, kOrder>(&b(l, j));
         }
       });
       For(0, order, [&](int i) JK_LAMBDA {
@@ -134,8 +160,7 @@ JK_OUTLINE void MultiplySquares(const TileRun<S>& given) {
     });
     For(0, order, [&](int i) JK_LAMBDA {
       For(0, strips, [&](int strip) JK_LAMBDA {
-        V sum = sums[i][strip];
-        memcpy(x + i * kOrder + strip * kCount, &sum, sizeof(V));
+        StoreRow<kOrder>(x + i * kOrder + strip * kCount, sums[i][strip]);
       });
     });
   }
