@@ -51,8 +51,8 @@ JK_INLINE void SwapRows(Matrix<T> a, int row, Row other, int least, Rows rows, C
   } else if constexpr (kWidth == 1) {
     const int i = static_cast<int>(other);
     if (i != row) For(0, columns, [&](int j) JK_LAMBDA { Exchange(a(row, j), a(i, j)); });
-  } else if (rows - least <=
-             kWidth) {  // A pass for each row, or for each lane, whichever are fewer.
+  } else if (rows - least <= kWidth) {
+    // A pass for each row, or else for each lane, whichever are fewer.
     SwapWithPartners(a.From(row, 0), columns, rows - least, [&](int i) JK_LAMBDA {
       return RowPartner<V>{(least + i - row) * a.row_stride, other == Splat<V>(least + i)};
     });

@@ -166,10 +166,11 @@ template <class V, class S, int kWidth, int kSize>
 JK_INLINE void MovePiece(V* lanes, const Members<S, kWidth>& members, ptrdiff_t index,
                          Fixed<kSize> size) {
 #if JK_VECTOR_BYTES > 0
-  if constexpr (kSize == kWidth / kQuads)
+  if constexpr (kSize == kWidth / kQuads) {
     return MoveQuad(lanes, members, index);
-  else if constexpr (kSize == kWidth)
+  } else if constexpr (kSize == kWidth) {
     return MoveSquare(lanes, members, index);
+  }
 #endif
   For(0, size, [&](int i) JK_LAMBDA { MoveOne(lanes[i], members, index + i); });
 }
