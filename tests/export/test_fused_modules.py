@@ -141,7 +141,7 @@ print(*(isa for isa in ("baseline", "avx2", "avx512") if isa in lowered.as_text(
 @on_the_cpu
 @pytest.mark.any_jax
 def test_each_instruction_set_runs_its_own_code_without_llvm(tmp_path):
-    write(tmp_path / "module", saved())
+    write(tmp_path / "module", saved(fuse="always"))  # With SSE2, fusing this one would not pay.
     save_inputs(tmp_path, INPUTS)
     usable = registry.LIBRARIES["cpu"].state.split("usable: ")[1][:-1]
     for isa in usable.split(", ")[1:]:

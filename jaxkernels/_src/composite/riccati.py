@@ -146,10 +146,9 @@ def _is_solution(plant: Plant, growth: Array, residual: Array, terms: list[Array
     """
     eps = float(jnp.finfo(growth.dtype).eps)
     size, cost = _total(list(map(_norm, terms))), _norm(plant.q)
-    beside_cost = jnp.where(cost > 0, 1e-2 * cost + eps**0.5, jnp.inf)  # Here r is about 1.
-    allowed = jnp.where(
-        growth < -(eps**0.5), 1e-2 * size, jnp.minimum(eps**0.5 * size, beside_cost)
-    )
+    tight = eps**0.5 * size
+    beside_cost = jnp.where(cost > 0, 1e-2 * cost + eps**0.5, tight)  # Here r is about 1.
+    allowed = jnp.where(growth < -(eps**0.5), 1e-2 * size, jnp.minimum(tight, beside_cost))
     noise = jnp.where(cost == 0, 512 * eps, 0)  # Every term may then be zero.
     return (growth <= eps**0.5) & (residual <= allowed + noise)
 
