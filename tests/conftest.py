@@ -47,6 +47,7 @@ def pytest_addoption(parser):
         action="store_true",
         help="in tests/fusion, generate CUDA and run that on the CPU (likewise)",
     )
+    parser.addoption("--team", type=int, help="in tests/fusion, the CUDA threads for each member")
 
 
 def pytest_configure(config):

@@ -15,7 +15,7 @@ from support.process import ROOT
 
 EMULATOR = registry.LIBRARY_FOLDER / "libjaxkernels_emulated.so"
 # It holds four groups at once, so a vote among more than 128 members suspends some.
-DEVICE = Device(90, multiprocessors=1, resident_blocks=1)
+DEVICE = Device(90, multiprocessors=1, resident_warps=4)
 NEWEST_DRIVER = (99, 0)
 
 _ENTER = f"""

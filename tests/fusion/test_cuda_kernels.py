@@ -12,7 +12,7 @@ import jaxkernels
 from jaxkernels import linalg
 from jaxkernels._src.core import registry
 from jaxkernels._src.fusion.cuda import encoding
-from jaxkernels._src.fusion.cuda.stack_operations import OPERATIONS
+from jaxkernels._src.fusion.cuda.rolled_operations import OPERATIONS
 from jaxkernels._src.routing import cuda_fusion as routing
 from support import normal, on_gpu, positive_definite, seeded
 
@@ -228,11 +228,11 @@ def test_a_thread_can_run_every_target_of_both_platforms():
 @pytest.mark.parametrize(
     ("function", "shape", "reason"),
     [
-        (linalg.inv, (20, 20), "too large for a CUDA thread"),
+        (linalg.inv, (48, 48), "too large for a warp"),
         (linalg.eigh, (5, 5), "its vectors could have other signs"),
     ],
 )
-def test_what_a_thread_cannot_hold_ends_a_region(function, shape, reason):
+def test_what_a_warp_cannot_hold_ends_a_region(function, shape, reason):
     with jaxkernels.enabled(fuse="always"):
         explanation = jaxkernels.explain(lambda a: function(jnp.sin(a)), draw(40, *shape))
     assert reason in repr(explanation)

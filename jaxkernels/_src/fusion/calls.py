@@ -79,8 +79,8 @@ class Backend(Protocol):
     @property
     def costs(self) -> CostModel: ...
 
-    def lanes(self, member: Member) -> int:
-        """How many members run together."""
+    def census(self, member: Member) -> Census:
+        """The member's work, with the number of members that run together, and their teams."""
 
     def why_not_node(self, node: Node) -> str | None:
         """Why it cannot run an operation that the lane IR can hold."""

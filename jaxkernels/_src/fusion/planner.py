@@ -94,7 +94,7 @@ class Planner:
     def _measure(self, region: Region, batch: list[Axis]) -> _Plan:
         share = member.extract(region, batch)
         votes.localize(share.body)
-        return _Plan(share, census.take(share, self.backend.lanes(share)))
+        return _Plan(share, self.backend.census(share))
 
     def _plan(self, region: Region, axis: Axis, others: list[Axis]) -> _Plan:
         """Spreads the region along further axes, as long as that is predicted to help."""
@@ -125,9 +125,10 @@ class Planner:
     def _compile(self, plan: _Plan) -> calls.Call:
         share, backend = plan.member, self.backend
         share.body = prepare.prepare(share.body)
-        expansion = census.expansion(share, backend.costs)
+        expansion = census.expansion(share, plan.census, backend.costs)
         row_lanes = census.row_lanes(share, backend.machine.vector_bytes)
-        procedures = schedule.schedule(kernel.lower(share, backend.machine, *expansion, row_lanes))
+        lowered = kernel.lower(share, backend.machine, *expansion, row_lanes, plan.census.team)
+        procedures = schedule.schedule(lowered)
         if self.always:
             checking.check(procedures)
         return backend.compile(calls.Kernel(share, procedures), plan.census)

@@ -4,6 +4,7 @@ Times are estimates in nanoseconds on an H200. `python -m benchmarks.programs --
 the choices that they lead to.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from jaxkernels._src.routing import fusion
@@ -77,14 +78,21 @@ why_node_stays = fusion.why_node_stays
 
 # As for the CPU. Writing out more than a thread's 255 registers hold only takes longer to compile.
 EXPANSIONS = ((64, 512), (36, 216), (20, 64), (9, 27), (4, 8), (1, 1))
-SCALAR_EXPANSION = EXPANSIONS[0]
+_MOST_REPEATED_ENTRIES = 9  # Of an array that every thread of a team computes in full.
+TEAMS, LONE_TEAMS = (1, 4, 8, 16, 32), (1, 32)  # With a batch, and without.
+FEWEST_WARPS_OF_TEAMS = 12  # On a multiprocessor. Arrays leave shared memory to make room for them.
 
 # The driver reserves a stack for each thread that the GPU can hold: 270,336 of them on an H100.
 MOST_STACK_BYTES = 2048  # Of a kernel's own arrays.
 MOST_ROUTINE_BYTES = 6144  # Of the arrays of one call of a target.
+MOST_TEAM_ROUTINE_BYTES = 24 << 10  # Likewise in shared memory, for all of a warp's members.
 MOST_UNROLLED_ITEMS = 32  # In the body of a loop that NVRTC may unroll, which overlaps its loads.
 # A longer kernel is told that it may have all the registers. NVRTC would rather spill.
 MOST_ITEMS_IN_FEW_REGISTERS = 1000
+
+
+def expansions(census: Census) -> Sequence[tuple[int, int]]:
+    return [each for each in EXPANSIONS if census.team == 1 or each[0] <= _MOST_REPEATED_ENTRIES]
 
 
 def most_instructions(operations: int) -> int:

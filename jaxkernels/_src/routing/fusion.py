@@ -32,6 +32,7 @@ class Census:
     serial: float = 0  # Entries, of all members, for which XLA calls the C library.
     written: int = 0  # The part of `transferred` that is results.
     adapted: Sequence[Work] = ()  # The routines whose arguments must leave the lanes.
+    team: int = 1  # The threads of a GPU that share a member.
 
 
 class _Cost(NamedTuple):
@@ -164,8 +165,11 @@ def why_node_stays(kind: str, moved: int, operand: int, reads_memory: bool) -> s
 # Arrays up to the first number of entries become scalars, and products up to the second number of
 # multiplications are written out. The first pair whose code is short enough is used.
 EXPANSIONS = ((20, 64), (9, 27), (4, 8), (1, 1))
-SCALAR_EXPANSION = (64, 256)  # Tried first where there is no batch.
 MOST_ROW_LANES = 8  # Of a vector that holds entries of one array. Small rows would not fill more.
+
+
+def expansions(census: Census) -> Sequence[tuple[int, int]]:
+    return ((64, 256), *EXPANSIONS) if census.members == 1 else EXPANSIONS
 
 
 def most_instructions(operations: int) -> int:

@@ -1,8 +1,9 @@
 // What every generated kernel includes. NVRTC compiles this folder, with all functions on the
 // device.
 //
-// A *group* is 32 consecutive members, one in each lane of a warp, and a *worker* is a warp of the
-// grid. Control flow is the same in all lanes of a warp.
+// A *worker* is a warp of the grid, and a *group* the kWidth consecutive members that it has in
+// hand. Lane i belongs to member i % kWidth, so with fewer than 32 each has a *team*. Control flow
+// is the same in all lanes of a warp.
 #pragma once
 
 namespace jaxkernels::fused {
@@ -35,13 +36,13 @@ __forceinline__ T Choose(bool flag, T yes, Usual no) {
 }
 
 // Spare lanes repeat the last member.
-template <u32 kMembers>
+template <u32 kMembers, int kWidth = kLanes>
 __forceinline__ u32 MemberIn(u32 group, u32 lane) {
-  const u32 member = group * kLanes + lane;
-  return kMembers % kLanes == 0 || member < kMembers ? member : kMembers - 1;
+  const u32 member = group * kWidth + lane;
+  return kMembers % kWidth == 0 || member < kMembers ? member : kMembers - 1;
 }
 
-// One lane's array in the workspace, where each entry has its lanes side by side.
+// One member's array in memory, where each entry has the group's members side by side.
 template <class T, int kWidth>
 struct Interleaved {
   T* first;
@@ -50,7 +51,7 @@ struct Interleaved {
   __forceinline__ Interleaved operator+(i64 index) const { return {first + index * kWidth}; }
 };
 
-// The array that starts `offset` bytes into each lane's share of a group's `slot`.
+// The array that starts `offset` bytes into each member's share of a group's `slot`.
 template <class T, int kWidth>
 __forceinline__ Interleaved<T, kWidth> InSlot(u8* slot, i64 offset) {
   return {reinterpret_cast<T*>(slot + offset * kWidth) + Lane() % kWidth};

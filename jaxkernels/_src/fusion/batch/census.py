@@ -144,8 +144,8 @@ def take(member: Member, width: int) -> routing.Census:
     )
 
 
-def expansion(member: Member, costs: CostModel) -> tuple[int, int]:
-    """The best of `costs.EXPANSIONS` whose code is not too long."""
+def expansion(member: Member, counts: routing.Census, costs: CostModel) -> tuple[int, int]:
+    """The best of `costs.expansions` whose code is not too long."""
     sized = []
     for node, _ in _nodes(member.body, 1):
         if (kind := kind_of(node)) and node.results:
@@ -155,8 +155,7 @@ def expansion(member: Member, costs: CostModel) -> tuple[int, int]:
             elif kind in ("routine", "loop", "index", "sort"):
                 instructions = entries * (4 if kind == "index" else 1)
             sized.append((kind, moved(node).size, instructions))
-    choices = [*([] if member.batch_shape else [costs.SCALAR_EXPANSION]), *costs.EXPANSIONS]
-    for small, written in choices:
+    for small, written in costs.expansions(counts):
         length = sum(
             instructions
             if size <= small and (kind != "product" or instructions <= written)

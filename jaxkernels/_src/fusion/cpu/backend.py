@@ -43,8 +43,8 @@ class Cpu:
     def machine(self) -> ir.Machine:
         return self.isa.machine
 
-    def lanes(self, member: Member) -> int:
-        return census.lanes(member, self.machine.vector_bytes)
+    def census(self, member: Member) -> routing.Census:
+        return census.take(member, census.lanes(member, self.machine.vector_bytes))
 
     def why_not_node(self, node: Node) -> str | None:
         return None

@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxkernels._src.core import cuda_needs, registry
 from jaxkernels._src.fusion import calls
+from jaxkernels._src.fusion.batch import census
 from jaxkernels._src.fusion.batch.member import Member
 from jaxkernels._src.fusion.cuda import encoding, grid, nvrtc, source, storage, targets, toolchain
 from jaxkernels._src.fusion.cuda.grid import Device, Voting
@@ -29,8 +30,15 @@ class Cuda:
     machine = MACHINE
     costs = cuda_fusion
 
-    def lanes(self, member: Member) -> int:
-        return grid.LANES if member.batch_shape else 1
+    def census(self, member: Member) -> Census:
+        counts, ways = census.take(member, 1), []
+        routines = list(filter(targets.is_routine, member.body.walk()))
+        for team in cuda_fusion.TEAMS if member.batch_shape else cuda_fusion.LONE_TEAMS:
+            width = grid.LANES // team if member.batch_shape else 1
+            if all(targets.fits(call, width, team) for call in routines):
+                ways.append(dataclasses.replace(counts, width=width, team=team))
+        whole_warp = dataclasses.replace(counts, team=grid.LANES)
+        return min(ways, key=cuda_fusion.kernel_nanoseconds, default=whole_warp)
 
     def why_not_node(self, node: Node) -> str | None:
         return targets.why_unsupported(node)
@@ -40,12 +48,21 @@ class Cuda:
             return "it has more inputs and outputs than a CUDA kernel takes"
         return "the batch is too large" if member.count >= 2**31 else None
 
+    def _arrange(self, body: ir.Block, counts: Census) -> tuple[grid.Grid, storage.Storage]:
+        votes = any(isinstance(item, ir.Vote) for item in body.walk())
+        sizes = (counts.members, counts.width, counts.team)
+        room = grid.shared_room(-(-counts.members // counts.width), self.device)
+        for device in (self.device, self.device._replace(resident_warps=0)):
+            suspends = votes and not device.resident_warps and counts.members > counts.width
+            places = storage.allocate(body, counts.width, counts.team, room, suspends)
+            shape = grid.plan(*sizes, votes, places.shared_bytes, device)
+            if suspends == (shape.voting is Voting.IN_TURNS):
+                break
+        return grid.within_memory(shape, places.lane_bytes, self.device), places
+
     def compile(self, kernel: calls.Kernel, counts: Census) -> calls.Call:
-        member, body = kernel.member, kernel.procedures[0]
-        votes = any(isinstance(item, ir.Vote) for item in body.body.walk())
-        shape = grid.plan(member.count, counts.width, votes, self.device)
-        places = storage.allocate(body, suspends=shape.voting is Voting.IN_TURNS)
-        shape = grid.within_memory(shape, places.lane_bytes, self.device)
+        member = kernel.member
+        shape, places = self._arrange(kernel.procedures[0].body, counts)
         text = source.render(member, kernel.procedures, shape, places, kernel.gives_up)
         calls.dump(kernel, text, lambda: {".cu": text})
 
@@ -99,7 +116,7 @@ def for_saving() -> dict[str, Cuda] | str:
     major, minor = tools.compiler.version
     # Another GPU may hold fewer blocks at once, so voting groups must take turns there.
     anywhere = {
-        f"ptx-{1000 * major + 10 * minor}": Cuda(like._replace(resident_blocks=0), tools.compile)
+        f"ptx-{1000 * major + 10 * minor}": Cuda(like._replace(resident_warps=0), tools.compile)
     }
     if not (here and tools.cubin):
         return anywhere

@@ -1,4 +1,7 @@
-"""How a kernel's groups are spread over a GPU. A group is a warp's members, and a worker a warp."""
+"""How a kernel's groups are spread over a GPU. A group is a warp's members, and a worker a warp.
+
+Each member has one of the warp's threads, or a team of them.
+"""
 
 import enum
 from typing import NamedTuple
@@ -8,12 +11,15 @@ from jaxkernels._src.routing import cuda_fusion as routing
 LANES = 32
 _MOST_WARPS_IN_BLOCK = 4  # As in csrc/cuda/fused/device/group.h.
 _FIRST_WAITER = 16  # As in csrc/cuda/fused/device/lockstep.h.
+MOST_SHARED_BYTES = 48 << 10  # That a kernel may declare, on every GPU.
+_SHARED_OVERHEAD = 1 << 10  # What the driver takes for each block.
 
 
 class Device(NamedTuple):
     capability: int  # Such as 90.
     multiprocessors: int
-    resident_blocks: int = 2  # That each holds at once, however many registers they take.
+    shared_bytes: int = 64 << 10  # Of each.
+    resident_warps: int = 8  # That each holds at once, however many registers they take.
 
 
 class Voting(enum.Enum):
@@ -24,7 +30,8 @@ class Voting(enum.Enum):
 
 class Grid(NamedTuple):
     members: int
-    width: int  # LANES, or 1 if there is no batch.
+    width: int  # The members in a group.
+    team: int  # The threads of each. They fill the warp, unless there is no batch.
     groups: int
     voting: Voting
     blocks: int
@@ -50,18 +57,25 @@ class Grid(NamedTuple):
         return 8 * LANES * self.groups if self.voting is Voting.IN_TURNS else 0
 
 
-def plan(members: int, width: int, votes: bool, device: Device) -> Grid:
-    """With a worker for every group."""
-    groups = -(-members // width)
-    warps = min(-(-groups // device.multiprocessors), _MOST_WARPS_IN_BLOCK)
+def shared_room(groups: int, device: Device) -> int:
+    """The bytes of shared memory that a warp may have, and still leave room for enough others."""
+    warps = min(-(-groups // device.multiprocessors), routing.FEWEST_WARPS_OF_TEAMS)
+    return min(device.shared_bytes // warps - _SHARED_OVERHEAD, MOST_SHARED_BYTES)
+
+
+def plan(members: int, width: int, team: int, votes: bool, shared: int, device: Device) -> Grid:
+    """With a worker for every group, which takes `shared` bytes of shared memory."""
+    groups, fitting = -(-members // width), MOST_SHARED_BYTES // max(shared, 1)
+    warps = min(-(-groups // device.multiprocessors), fitting, _MOST_WARPS_IN_BLOCK)
     blocks = -(-groups // warps)
+    held = device.shared_bytes // (warps * shared + _SHARED_OVERHEAD)
     if not votes or groups == 1:
         voting = Voting.ALONE
-    elif blocks <= device.multiprocessors * device.resident_blocks:
+    elif blocks <= device.multiprocessors * min(device.resident_warps // warps, held):
         voting = Voting.RESIDENT
     else:
         voting = Voting.IN_TURNS
-    return Grid(members, width, groups, voting, blocks, warps)
+    return Grid(members, width, team, groups, voting, blocks, warps)
 
 
 def within_memory(grid: Grid, lane_bytes: int, device: Device) -> Grid:

@@ -59,6 +59,7 @@ class ResumingRenderer(Renderer):
             return super().block(block)
         for last, items in itertools.groupby(block.items, self._last.get):
             self._skipped(list(items), f"site <= {last}" if last else "site == 0")
+        self.fence(block)
 
     def loop(self, loop: ir.Loop) -> None:
         if loop not in self._last:
@@ -76,10 +77,12 @@ class ResumingRenderer(Renderer):
 
     def vote(self, vote: ir.Vote) -> None:
         site = self._last[vote]
-        places = [(self.value(x), f"{self.in_slot(x)}[0]") for x in self.storage.saved[site - 1]]
+        own = f"[Rank<{self.grid.width}>()]"
+        places = [(self.value(x), self.in_slot(x) + own) for x in self.storage.saved[site - 1]]
         with self.braces("if (site)"):
             self.emit(*(f"{name} = {place};" for name, place in places), "site = 0;")
         with self.braces(f"else if (!ballots.Vote({self.value(vote.flag)}))"):
             self.emit(*(f"{place} = {name};" for name, place in places))
             self.emit(f"ballots.Suspend({site});", "goto suspended;")
+        self.emit(*["__syncwarp();"] * (self.grid.team > 1))  # Arrays may take those places next.
         self.hear(vote)

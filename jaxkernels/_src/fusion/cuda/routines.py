@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from jaxkernels._src.fusion.cuda import expressions, targets
-from jaxkernels._src.fusion.cuda.stack_operations import OPERATIONS
+from jaxkernels._src.fusion.cuda.rolled_operations import OPERATIONS
 from jaxkernels._src.fusion.lanes import ir
 
 
@@ -20,13 +20,13 @@ class Use:
         self._pairs = list(zip(targets.fields(routine.target), arguments, strict=True))
         self._sizes = targets.sizes_of(routine.target, arguments) or {}
         self._name = targets.short_name(routine.target)
-        self._unrolled = targets.unrolls(self._name, self._sizes)
+        self.unrolled = targets.unrolls(self._name, self._sizes)
         # The axes along which one member has several matrices.
         self._stacks = [x.shape[: len(x.shape) - len(field.core)] for field, x in self._pairs]
 
     @property
     def headers(self) -> list[str]:
-        if self._unrolled:
+        if self.unrolled:
             return ["cuda/fused/device/routines.h"]
         return [
             f"algorithms/ops/{OPERATIONS[self._name].header}.h",
@@ -35,7 +35,12 @@ class Use:
 
     @property
     def computes_indices(self) -> bool:
-        return not self._unrolled or math.prod(self._stacks[-1]) > 1
+        return not self.unrolled or math.prod(self._stacks[-1]) > 1
+
+    @property
+    def scratch_bytes(self) -> int:
+        arguments = [argument for _, argument in self._pairs]
+        return 0 if self.unrolled else targets.scratch_bytes(self._routine.target, arguments)
 
     def _flags(self) -> dict[str, str]:
         given = self._routine.attributes
@@ -60,7 +65,7 @@ class Use:
         fields = [f"{{{', '.join(each)}}}" for each in lists] + [str(len(x)) for x in lists[1:]]
         return f"[] {{ return Shapes{{{', '.join(fields)}}}; }}"
 
-    def lines(self, name_of: Callable[[ir.Array], str]) -> Iterator[str]:
+    def lines(self, name_of: Callable[[ir.Array], str], width: int, team: int) -> Iterator[str]:
         arrays = []
         for (_, argument), own in zip(self._pairs, self._stacks, strict=True):
             steps = (
@@ -74,12 +79,14 @@ class Use:
                 yield "#pragma unroll 1"
                 yield f"for (int m{axis} = 0; m{axis} < {extent}; ++m{axis})"
         element = _element(self._routine.inputs[0].dtype)
-        if self._unrolled:
+        if self.unrolled:
             function = self._name.title().replace("_", "")
             settings = [element, *map(str, self._sizes.values()), *self._flags().values()]
             yield f"fused::{function}<{', '.join(settings)}>({', '.join(arrays)});"
         else:
-            yield f"RunOnStack<{element}>({OPERATIONS[self._name].maker},"
+            in_team = f"RunInTeam<{element}, {width}, {self.scratch_bytes}>(common, "
+            yield f"RunOnStack<{element}>(" if team == 1 else in_team
+            yield f"  {OPERATIONS[self._name].maker},"
             yield f"  {self._shapes()},"
             yield f"  {', '.join(arrays)});"
 

@@ -39,8 +39,10 @@ def _groups(out: Renderer, body: ir.Block) -> None:
     elif grid.workers < grid.groups:
         opening = f"for (u32 group = Worker(); group < {grid.groups}; group += Workers())"
     else:
-        lanes = " && Lane() == 0" * (grid.width == 1)
+        lanes = " && Lane() == 0" * (grid.width == grid.team == 1)
         opening = f"if (const u32 group = Worker(); group < {grid.groups}{lanes})"
+    if size := out.storage.shared_bytes:
+        out.emit(f"u8* const common = CommonMemory<{grid.warps}, {size}>();")
     with out.braces(opening):
         if grid.voting is Voting.IN_TURNS:
             out.emit("const u32 group = ballots.group();", "u32 site = ballots.site();")
@@ -82,7 +84,7 @@ def render(
         _groups(out, kernel.body)
 
     uses = [routines.Use(x) for x in items if isinstance(x, ir.Routine)]
-    headers = ["cuda/fused/device/lockstep.h", "cuda/fused/device/transfer.h"]
+    headers = [f"cuda/fused/device/{name}.h" for name in ("lockstep", "team", "transfer")]
     headers += sorted({header for use in uses for header in use.headers})
     opening = [f'#include "{header}"' for header in headers]
     opening += ["using namespace jaxkernels;", "using namespace jaxkernels::fused;"]

@@ -1,4 +1,4 @@
-"""Renders blocks of the scheduled lane IR as CUDA C++. A thread is a lane, and a warp a group."""
+"""Renders blocks of the scheduled lane IR as CUDA C++. A warp is a group."""
 
 import collections
 import contextlib
@@ -36,6 +36,7 @@ class Renderer:
             lambda: f"v{len(self._names)}"
         )
         self._indent = ""
+        self._is_sharing = False  # Whether a team's threads are at different entries.
 
     def emit(self, *lines: str) -> None:
         self.lines += (self._indent + line for line in lines)
@@ -67,8 +68,9 @@ class Renderer:
     # Memory.
 
     def in_slot(self, thing: Array | Scalar) -> str:
-        kind, offset = type_name(thing.dtype), self.storage.offsets[thing]
-        return f"InSlot<{kind}, {self.grid.width}>(slot, {offset})"
+        home = self.storage.homes[thing]
+        memory = "common" if home.in_shared else "slot"
+        return f"InSlot<{type_name(thing.dtype)}, {self.grid.width}>({memory}, {home.offset})"
 
     def _array(self, array: Array) -> str:
         if array.buffer is not None:
@@ -87,13 +89,16 @@ class Renderer:
         return f"{self._array(array)}[{position}{f' + {offset}' * bool(offset)}]"
 
     def declare(self, array: Array) -> None:
-        if array in self.storage.offsets:
+        if array in self.storage.homes:
             self.emit(f"const auto {self._names[array]} = {self.in_slot(array)};")
         elif array.is_local:
             self.emit(f"{type_name(array.dtype)} {self._names[array]}[{max(array.size, 1)}];")
 
     def _store(self, store: ir.Store) -> None:
-        guard = "" if store.mask is None else f"if ({self.value(store.mask)}) "
+        conditions = [] if store.mask is None else [self.value(store.mask)]
+        if self.grid.team > 1 and not self._is_sharing and self.storage.is_common(store.array):
+            conditions.append(f"Rank<{self.grid.width}>() == 0")
+        guard = f"if ({' && '.join(conditions)}) " if conditions else ""
         entry = self._entry(store.array, store.index, store.offset)
         self.emit(f"{guard}{entry} = {self.value(store.value)};")
 
@@ -101,21 +106,23 @@ class Renderer:
         array, port = transfer.array, transfer.port
         sizes = f"{self.grid.members}, {array.size}"
         arguments = f"group, {self._array(array)}, buffer{port.buffer}"
+        function, by_team = f"fused::{transfer.direction.title()}", self.grid.team > 1
+        function += "ByTeam" * by_team
         if transfer.direction == "sum":
-            return self.emit(f"fused::Sum<{sizes}>({arguments});")
+            return self.emit(f"{function}<{sizes}>({arguments});")
         batch = list(zip(self._batch_shape, port.batch_strides, strict=True))
         place = " + ".join(_position("member", batch) + _position("entry", port.runs))
         run = port.runs[-1][0] if port.runs and port.runs[-1][1] == 1 else 1
         self.emit(
-            f"{transfer.direction.title()}<{sizes}, {run}>({arguments}, "
+            f"{function}<{sizes}{'' if by_team else f', {run}'}>({arguments}, "
             f"[](u32 member, u32 entry) {{ return {place or 0}; }});"
         )
 
     # Scalars.
 
-    def _any(self, flag: Scalar) -> str:
-        name = self.value(flag)
-        return f"AnyLane({name})" if flag.varying and self.grid.width > 1 else name
+    def _any(self, flag: Scalar, *others: Scalar) -> str:
+        name, varies = self.value(flag), any(x.varying for x in (flag, *others))
+        return f"AnyLane({name})" if varies and self.grid.width > 1 else name
 
     def _scalar(self, x: Scalar) -> str:
         args = [self.value(arg) for arg in x.args]
@@ -125,12 +132,17 @@ class Renderer:
         if x.op == "any":
             return self._any(x.args[0])
         if x.op == "member":
-            return f"MemberIn<{self.grid.members}>(group, Lane())"
+            width = self.grid.width
+            return f"MemberIn<{self.grid.members}, {width}>(group, Lane() % {width})"
+        if x.op == "rank":
+            return f"Rank<{self.grid.width}>()"
+        if x.op == "partner":
+            return f"Partner<{self.grid.width}, {x.detail}>({args[0]})"
         if x.op == "call":
             return f"{x.detail.name}({', '.join(args)})"
         if x.op == "call_if":  # The function may vote, so all lanes call it or none does.
             flag, usual, *rest = args
-            needed = self._any(x.args[0])
+            needed = self._any(*x.args)
             return (
                 f"{needed} ? Choose({flag}, {x.detail.name}({', '.join(rest)}), {usual}) : {usual}"
             )
@@ -141,8 +153,13 @@ class Renderer:
     def block(self, block: Block) -> None:
         for item in block.items:
             self.item(item)
+        self.fence(block)
+
+    def fence(self, place: ir.Statement | Scalar | Block) -> None:
+        self.emit(*["__syncwarp();"] * (place in self.storage.fences))
 
     def item(self, item: ir.Statement | Scalar) -> None:
+        self.fence(item)
         if isinstance(item, Scalar):
             self.define(item, self._scalar(item))
         elif isinstance(item, ir.Declare):
@@ -158,7 +175,7 @@ class Renderer:
         elif isinstance(item, ir.Transfer):
             self._transfer(item)
         elif isinstance(item, ir.Routine):
-            self.emit(*routines.Use(item).lines(self._array))
+            self.emit(*routines.Use(item).lines(self._array, self.grid.width, self.grid.team))
         else:
             assert isinstance(item, ir.GiveUp)
             self.emit(f"*buffer{self._gave_up} = true;")
@@ -179,7 +196,9 @@ class Renderer:
         with self.braces("while (true)"):
             self.block(loop.head)
             self.emit(f"if (!{self.goes_on(loop)}) break;")
+            self._is_sharing ^= loop.shared
             self.block(loop.body)
+            self._is_sharing ^= loop.shared
             self.assign(loop.carried, loop.body.yields)
 
     def branch(self, branch: ir.Branch) -> None:

@@ -1,6 +1,6 @@
-"""Which calls of the library's targets a thread can make: in its registers, or on its stack."""
+"""Which calls of the library's targets a kernel can make: in registers, or else in loops, on a
+thread's stack or in a team's shared memory."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,7 +8,8 @@ from jaxkernels._src.core import cuda_needs, registry
 from jaxkernels._src.core.problem import Problem
 from jaxkernels._src.core.signature import Field, Signature
 from jaxkernels._src.fusion.batch import operations
-from jaxkernels._src.fusion.cuda.stack_operations import OPERATIONS
+from jaxkernels._src.fusion.cuda.grid import LANES
+from jaxkernels._src.fusion.cuda.rolled_operations import OPERATIONS
 from jaxkernels._src.fusion.graph.nodes import Node
 from jaxkernels._src.routing import cuda_fusion as routing
 
@@ -19,6 +20,7 @@ _LARGEST_UNROLLED = {"potrf": 16, _PERMUTATION: 32}  # Orders.
 _EITHER = ("potrs", "getrf", "getrs", "trsm", "gesv", "inv", "det", "slogdet")
 _EITHER_QR = ("geqrf", "orgqr", "ormqr", "qr")
 _SPECTRAL, _LARGEST_JACOBI = ("syevd", "gesdd"), 4
+_SPACING = 16  # Entries that a plan may leave after an array.
 
 
 def short_name(target: str) -> str:
@@ -77,22 +79,44 @@ def unrolls(name: str, sizes: Sizes) -> bool:
     return routing.unrolls(rows, max(columns, sizes.get("p", 0)))
 
 
-def why_unsupported(node: Node) -> str | None:
+def scratch_bytes(target: str, arrays: Sequence[Any]) -> int:
+    """What a member needs for a call that is not unrolled."""
+    padded = []
+    for field, x in zip(fields(target), arrays, strict=False):
+        rows, columns = (1, 1, *core(field, x))[-2:]
+        padded.append((rows * (columns | 1) + _SPACING) * max(x.dtype.itemsize, 4))
+    operands = len(signature(target).operands)
+    larger = max(sum(padded[:operands]), sum(padded[operands:]))
+    return -(-int(OPERATIONS[short_name(target)].room * larger) // 16) * 16
+
+
+def is_routine(node: Node) -> bool:
     target = operations.target_of(node)
-    if not target or target == operations.MATMUL or not operations.signature(target):
+    return bool(target and target != operations.MATMUL and operations.signature(target))
+
+
+def fits(node: Node, width: int, team: int) -> bool:
+    """Whether a warp with this many members, each with this many threads, can make the call."""
+    target, values = node["call_target_name"], (*node.operands, *node.results)
+    if unrolls(short_name(target), sizes_of(target, values) or {}):
+        return True
+    if short_name(target) not in OPERATIONS:
+        return False
+    if team == 1:
+        return scratch_bytes(target, values) <= routing.MOST_ROUTINE_BYTES
+    return width * scratch_bytes(target, values) <= routing.MOST_TEAM_ROUTINE_BYTES
+
+
+def why_unsupported(node: Node) -> str | None:
+    if not is_routine(node):
         return None
+    target = node["call_target_name"]
     name = short_name(target)
     if name not in OPERATIONS and name not in _LARGEST_UNROLLED:
         return "CUDA kernels lack this operation"
     sizes = _checked_sizes(node, target) if node.operands else None
     if sizes is None:
         return "it does not match its target's signature"
-    if unrolls(name, sizes):
-        return None
-    if name in _SPECTRAL and sizes.get("p"):  # At these sizes the target has another method.
-        return "in a CUDA thread its vectors could have other signs"
-    pairs = zip(fields(target), (*node.operands, *node.results), strict=False)
-    size = sum(math.prod(core(field, x)) * x.dtype.itemsize for field, x in pairs)
-    if name not in OPERATIONS or size * OPERATIONS[name].room > routing.MOST_ROUTINE_BYTES:
-        return "its matrices are too large for a CUDA thread"
-    return None
+    if name in _SPECTRAL and sizes.get("p") and not unrolls(name, sizes):
+        return "in a kernel its vectors could have other signs"  # The target has another method.
+    return None if fits(node, 1, LANES) else "its matrices are too large for a warp"

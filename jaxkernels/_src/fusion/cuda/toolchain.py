@@ -12,8 +12,9 @@ from jaxkernels._src.fusion import cache
 from jaxkernels._src.fusion.cuda import nvrtc
 from jaxkernels._src.fusion.cuda.grid import Device
 
-# The driver's numbers for a GPU's major and minor capability, and its multiprocessors.
-_ATTRIBUTES = (75, 76, 16)
+# The driver's numbers for a GPU's major and minor capability, its multiprocessors, and their
+# shared memory.
+_ATTRIBUTES = (75, 76, 16, 81)
 _ANY_DRIVER = (99, 0)
 OLDEST_CAPABILITY = 75
 
@@ -64,8 +65,8 @@ def _ask_driver(name: str, *arguments: int) -> int:
 
 def _describe(gpu: Any) -> Device:
     handle = _ask_driver("cuDeviceGet", gpu.local_hardware_id)
-    major, minor, count = (_ask_driver("cuDeviceGetAttribute", x, handle) for x in _ATTRIBUTES)
-    return Device(10 * major + minor, count)
+    major, minor, *sizes = (_ask_driver("cuDeviceGetAttribute", x, handle) for x in _ATTRIBUTES)
+    return Device(10 * major + minor, *sizes)
 
 
 @functools.cache
@@ -75,9 +76,9 @@ def local() -> tuple[Device, Toolchain] | None:
         gpus = jax.local_devices(backend="cuda")
     except RuntimeError:
         return None
-    capabilities, counts, _ = zip(*map(_describe, gpus), strict=True)
+    capabilities, *sizes = zip(*map(_describe, gpus), strict=True)
     major, rest = divmod(_ask_driver("cuDriverGetVersion"), 1000)
-    return Device(min(capabilities), min(counts)), choose(capabilities, (major, rest // 10))
+    return Device(min(capabilities), *map(min, sizes)), choose(capabilities, (major, rest // 10))
 
 
 def portable() -> tuple[Device | None, Toolchain]:

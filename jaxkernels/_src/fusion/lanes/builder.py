@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from jaxkernels._src.fusion.lanes import folding, ir
-from jaxkernels._src.fusion.lanes.ir import BOOL, INT64, Array, Block, Machine, Scalar
+from jaxkernels._src.fusion.lanes.ir import BOOL, INT64, UINT32, Array, Block, Machine, Scalar
 
 Function = Callable[..., Scalar]
 
@@ -23,13 +23,17 @@ class _Contents:
 
 
 class Builder:
-    def __init__(self, machine: Machine, procedures: dict[Any, ir.Procedure] | None = None) -> None:
-        self.machine = machine
+    def __init__(
+        self, machine: Machine, team: int = 1, procedures: dict[Any, ir.Procedure] | None = None
+    ) -> None:
+        self.machine, self.team = machine, team
+        self.positions: dict[Any, Scalar] = {}  # Row-major ones, by the index made from them.
         self.open = [Block()]  # A statement joins its parent when its blocks are complete.
         self._scalars: dict[Any, Scalar] = {}
         self._contents: dict[Array, _Contents] = {}
         self._written: list[set[Array]] = [set()]
         self._tables: dict[Any, Array] = {}
+        self._has_work: dict[Block, Scalar] = {}  # For the bodies of shared loops.
         self._procedures = {} if procedures is None else procedures
 
     @property
@@ -39,6 +43,11 @@ class Builder:
     @property
     def size(self) -> int:
         return len(self._scalars)
+
+    @property
+    def free_threads(self) -> int:
+        """Those that could share a loop here."""
+        return self.team if self._has_work.keys().isdisjoint(self.open) else 1
 
     def _intern(
         self, op: str, dtype: np.dtype, args: tuple[Scalar, ...], detail: Any = None
@@ -99,6 +108,17 @@ class Builder:
         """The lane's number in the batch. Spare lanes repeat the last member."""
         return self._intern("member", INT64, ())
 
+    def partner(self, x: Scalar, distance: int) -> Scalar:
+        return x if x.op == "const" else self._intern("partner", x.dtype, (x,), distance)
+
+    def deal(self, trip: Scalar | int, count: int) -> tuple[Scalar, Scalar]:
+        """This thread's number below `count`, and whether it has one. If not it gets the last."""
+        rank = self._intern("rank", UINT32, ())
+        number = rank + rank.like(trip).convert(UINT32) * self.team
+        if count % self.team == 0:
+            return number, self.const(True, BOOL)
+        return number.apply("min", count - 1), number < count
+
     def bound(self, dtype: np.dtype, varying: bool) -> Scalar:
         return Scalar(self, "bound", dtype, (), None, varying, self.depth)
 
@@ -121,7 +141,7 @@ class Builder:
         varying = any(arg.varying for arg in args)
         key = (function, varying, *(arg.dtype for arg in args))
         if key not in self._procedures:
-            inner = Builder(self.machine, self._procedures)
+            inner = Builder(self.machine, 1, self._procedures)
             parameters = [inner.bound(arg.dtype, varying) for arg in args]
             inner.open[0].yields = [function(*parameters)]
             name = f"function{len(self._procedures)}"
@@ -169,6 +189,8 @@ class Builder:
         offset: int = 0,
         mask: Scalar | None = None,
     ) -> None:
+        for block in self._has_work.keys() & self.open:
+            mask = self._has_work[block] if mask is None else mask & self._has_work[block]
         if mask is not None and mask.op == "const":
             if not mask.detail:
                 return
@@ -215,6 +237,7 @@ class Builder:
         goes_on: Callable[[list[Scalar]], Scalar],
         step: Callable[[list[Scalar]], Sequence[Scalar]],
         varying: Sequence[bool],
+        shared: bool = False,
     ) -> list[Scalar]:
         """A `while`. `goes_on` gives a uniform flag; `varying` says which carried values vary."""
         results = [self.bound(x.dtype, each) for x, each in zip(initial, varying, strict=True)]
@@ -223,7 +246,7 @@ class Builder:
             head.yields = [goes_on(carried)]
             with self._block() as body:
                 body.yields = list(step(carried))
-        self.add(ir.Loop(list(initial), carried, results, head, body))
+        self.add(ir.Loop(list(initial), carried, results, head, body, shared))
         return list(results)
 
     def repeat(
@@ -242,6 +265,18 @@ class Builder:
             lambda carried: [carried[0] + 1, *(step(carried[0], carried[1:]) or ())],
             [False, *[varying] * len(initial)],
         )[1:]
+
+    def share(self, count: int, step: Callable[[Scalar], Any]) -> None:
+        """Has one of the team's threads call `step(number)` for each number below `count`."""
+
+        def trip(carried: list[Scalar]) -> list[Scalar]:
+            number, self._has_work[self.open[-1]] = self.deal(carried[0], count)
+            step(number)
+            del self._has_work[self.open[-1]]
+            return [carried[0] + 1]
+
+        trips = -(-count // self.team)
+        self.loop([self.const(0, UINT32)], lambda i: i[0] < trips, trip, [False], shared=True)
 
     def branch(
         self,

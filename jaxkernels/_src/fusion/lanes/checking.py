@@ -47,6 +47,12 @@ def _scalar(x: Scalar, defined: set[Scalar | Array]) -> None:
         _access(x.detail[0], x.args[0], x.detail[1], defined)
 
 
+def _needs_whole_team(item: ir.Statement | Scalar) -> bool:
+    if isinstance(item, Scalar):
+        return item.op == "partner"
+    return item.shared if isinstance(item, ir.Loop) else not isinstance(item, ir.Store)
+
+
 def _statement(item: ir.Statement, defined: set[Scalar | Array]) -> None:
     if isinstance(item, ir.Declare):
         defined.add(item.array)
@@ -58,6 +64,8 @@ def _statement(item: ir.Statement, defined: set[Scalar | Array]) -> None:
     elif isinstance(item, ir.Loop):
         _block(item.body, _block(item.head, defined | set(item.carried)))
         _is_uniform_flag(item.head.yields[0])
+        if item.shared:
+            _require(not any(map(_needs_whole_team, item.body.walk())), "a team is divided")
         _flows(item.initial, item.carried)
         _flows(item.body.yields, item.carried)
         defined.update(item.results)

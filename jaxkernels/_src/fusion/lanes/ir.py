@@ -2,6 +2,9 @@
 
 A Scalar is *uniform*, the same in every lane, or *varying*. Scalars are pure and have no place in
 the program until `schedule` gives them one. Statements are in order. Control flow is uniform.
+
+On a GPU a lane may be a *team* of threads. They have their arrays in common, and all compute the
+same Scalars, except for those that depend on their `rank`, which does not make a Scalar varying.
 """
 
 from __future__ import annotations
@@ -16,7 +19,7 @@ if TYPE_CHECKING:
     from jaxkernels._src.fusion.lanes.builder import Builder
 
 BOOL, INT32, INT64 = np.dtype(bool), np.dtype(np.int32), np.dtype(np.int64)
-FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+UINT32, FLOAT32, FLOAT64 = np.dtype(np.uint32), np.dtype(np.float32), np.dtype(np.float64)
 
 # By operation: the number of arguments, and the kinds of dtype that they may have.
 ARITHMETIC = {
@@ -50,6 +53,8 @@ COMPARISONS = ("lt", "le", "eq", "ne")  # Only `ne` holds for NaN.
 # defines.
 # Only a kernel with no batch, on a machine with vectors, has two more: `pack` gives each of its
 # uniform arguments a lane, and `lane` takes out the one that its detail names.
+# Only a team has `rank`, and `partner`, the argument of the thread whose rank is this one's xor the
+# detail. With a detail of 0 it is the first thread's.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -277,6 +282,8 @@ class Loop(Statement):
     results: list[Scalar]
     head: Block
     body: Block
+    # A team's threads take other entries in each trip, and none reads what another writes.
+    shared: bool = False
 
     def operands(self) -> list[Scalar]:
         return self.initial

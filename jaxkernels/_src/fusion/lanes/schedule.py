@@ -153,7 +153,7 @@ class _Scheduler:
             head = self._enter(statement.head, True, statement.head.yields)
             body = self.block(statement.body, following)
             self._leave()
-            return ir.Loop(initial, carried, results, head, body)
+            return ir.Loop(initial, carried, results, head, body, statement.shared)
         self._place(statement.operands())
         if isinstance(statement, ir.Branch):
             keys = statement.results

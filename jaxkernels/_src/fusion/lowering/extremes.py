@@ -1,6 +1,6 @@
 """`argmax` and `argmin`.
 
-JAX's function for them allows for terms that come in any order. A kernel takes them in order, and
+JAX's function for them allows for terms that come in any order. A kernel has them in order, and
 then a comparison decides: the first of the best wins, and the first NaN beats all.
 """
 
@@ -26,6 +26,12 @@ def _jaxs(direction: str) -> list[Any]:
         ("select", keeps, 0, 2),
         ("select", ("or", keeps, ("and", ("EQ", 0, 2), ("LT", 1, 3))), 1, 3),
     ]
+
+
+def by_position(x: list[Any], y: list[Any]) -> tuple[list[Any], list[Any]]:
+    """Two pairs of a value and its position, the earlier first."""
+    ordered, pairs = x[1] <= y[1], list(zip(x, y, strict=True))
+    return [ordered.select(a, b) for a, b in pairs], [ordered.select(b, a) for a, b in pairs]
 
 
 def in_order(node: Node) -> Callable[[list[Any], list[Any]], list[Any]] | None:

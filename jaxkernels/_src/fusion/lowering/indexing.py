@@ -180,5 +180,6 @@ def scatter(scope: Scope, node: Node) -> list[Tensor]:
         for result, element in zip(results, combined, strict=True):
             result.put(entry, element, inside)
 
-    tensors.for_each(scope.builder, shape, update, 3)
+    may_collide = math.prod(shape) > math.prod(shape[dim] for dim in numbers.window_dims)
+    (tensors.in_order if may_collide else tensors.for_each)(scope.builder, shape, update, 3)
     return list(results)

@@ -94,10 +94,15 @@ def _compute_in_place(builder: Builder, member: Member, results: list[Tensor]) -
 
 
 def lower(
-    member: Member, machine: ir.Machine, small: int, written_products: int, row_lanes: int = 1
+    member: Member,
+    machine: ir.Machine,
+    small: int,
+    written_products: int,
+    row_lanes: int = 1,
+    team: int = 1,
 ) -> ir.Procedure:
     """Its buffers are the member's inputs, then its outputs."""
-    builder = Builder(machine)
+    builder = Builder(machine, team)
     kernel = Kernel(
         builder, member.batch_shape, small, written_products, row_lanes, blocks.lower_block
     )

@@ -21,12 +21,14 @@ from jaxkernels._src.fusion.scalars.complex import Complex, Element
 Factor = Callable[[Index, Index], Element]
 
 
-def _tile(extents: Sequence[int], most: int) -> tuple[int, ...]:
-    """The tile that covers the result with the fewest loads and multiplications."""
+def _tile(extents: Sequence[int], most: int, stacked: int, threads: int) -> tuple[int, ...]:
+    """The tile that covers `stacked` results with the fewest loads and multiplications."""
 
     def work(tile: tuple[int, ...]) -> float:
-        step = max(math.prod(tile), 8) + sum(tile)  # Fewer sums only wait for each other.
-        return step * math.prod(-(-n // size) for n, size in zip(extents, tile, strict=True))
+        # Fewer sums only wait for each other, unless a GPU has other warps to run.
+        step = max(math.prod(tile), 8 if threads == 1 else 2) + sum(tile)
+        count = stacked * math.prod(-(-n // size) for n, size in zip(extents, tile, strict=True))
+        return step * -(-count // threads)
 
     tiles = itertools.product(*(range(1, min(extent, most) + 1) for extent in extents))
     return min((tile for tile in tiles if math.prod(tile) <= most), key=work)
@@ -57,9 +59,12 @@ class _Product:
         self._terms, self._lanes = math.prod(summed), scope.kernel.row_lanes
 
     def compute(self) -> Tensor:
-        work = math.prod(self._shape) * self._terms
-        if self._scope.is_small(self._shape) and work <= self._scope.kernel.written_products:
-            return self._written_out()
+        scope, results = self._scope, math.prod(self._shape)
+        if scope.is_small(self._shape):
+            if results * self._terms <= scope.kernel.written_products:
+                return self._written_out()
+            if reductions.splitting_pays(scope.builder, results, self._terms):
+                return self._split()
         return self._in_tiles()
 
     def _apply(self, op: str, *operands: Element) -> Element:
@@ -71,6 +76,9 @@ class _Product:
         operands = (self._apply("convert", rows.pack(each)) for each in zip(*pairs, strict=True))
         return self._apply("multiply", *operands)
 
+    def _add(self, x: list[Element], y: list[Element]) -> list[Element]:
+        return [self._apply("add", *pair) for pair in zip(x, y, strict=True)]
+
     def _fold(
         self,
         summed: Shape,
@@ -79,17 +87,14 @@ class _Product:
         unrolled: int,
         packed: bool,
     ) -> list[Element]:
-        def add(x: list[Element], y: list[Element]) -> list[Element]:
-            return [self._apply("add", *pair) for pair in zip(x, y, strict=True)]
-
         def include(indices: Sequence[Index], totals: list[Element]) -> list[Element]:
-            return functools.reduce(add, map(terms, indices), totals)
+            return functools.reduce(self._add, map(terms, indices), totals)
 
         if self._terms == 1:
             return terms((0,) * len(summed))
         builder, varying = self._scope.builder, self._varying or packed
         zeros = [tensors.constant(builder, 0, self._dtype)] * count
-        return reductions.fold(builder, summed, zeros, include, varying, add, unrolled)
+        return reductions.fold(builder, summed, zeros, include, varying, self._add, unrolled)
 
     def _sums(self, runs: Sequence[rows.Run], unrolled: int) -> list[Element]:
         """Of the runs' entries, in order."""
@@ -129,6 +134,19 @@ class _Product:
                 cells[entry] = total
         return Cells(self._scope.builder, cells, self._dtype)
 
+    def _split(self) -> Tensor:
+        """A team's threads share the terms of each entry."""
+        builder, entries = self._scope.builder, list(np.ndindex(self._shape))
+
+        def terms(inner: Index) -> list[Element]:
+            return [self._term([(entry, inner)]) for entry in entries]
+
+        zeros = [tensors.constant(builder, 0, self._dtype)] * len(entries)
+        totals = iter(
+            reductions.split_fold(builder, self._summed, zeros, terms, self._varying, self._add)
+        )
+        return Cells(builder, tensors.tabulate(self._shape, lambda _: next(totals)), self._dtype)
+
     def _is_dense(self, side: int, dim: int | None) -> bool:
         """Whether a factor is consecutive along a dimension of the result, or else the sum's."""
         shape, place = (*self._shape, *self._summed), len(self._shape) if dim is None else dim
@@ -150,7 +168,9 @@ class _Product:
         most = (scope.builder.machine.registers * 3 // 4 - 2) // tensors.part_type(self._dtype)[1]
         lanes = {dim: self._lanes if dim == along else 1 for _, dim in sides}
         tile = [1] * len(shape)
-        sizes = _tile([-(-shape[dim] // count) for dim, count in lanes.items()], most)
+        extents = [-(-shape[dim] // count) for dim, count in lanes.items()]
+        stacked = math.prod(n for dim, n in enumerate(shape) if dim not in lanes)
+        sizes = _tile(extents, most, stacked, scope.builder.free_threads)
         for (dim, count), size in zip(lanes.items(), sizes, strict=True):
             tile[dim] = min(size * count, shape[dim])
         stored = scope.new(shape, self._dtype, self._varying)

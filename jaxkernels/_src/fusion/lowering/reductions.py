@@ -22,6 +22,8 @@ Elements = list[Element]
 # A longer sum is taken in blocks of this many terms, so that its error grows slowly.
 _BLOCK = 128
 _UNROLLED_TERMS = 4
+_STEPS_TO_JOIN = 2  # What an exchange between threads costs, in terms of a sum.
+_REPEATABLE = ("maximum", "minimum", "and", "or")  # Their initial value may be taken many times.
 
 
 def carry(
@@ -92,6 +94,44 @@ def fold(
     return span((), 0, shape[0], initial) if all(shape) else initial
 
 
+def splitting_pays(builder: Builder, results: int, terms: int) -> bool:
+    """Whether a team does better to share the terms of each result than to share the results."""
+    team = builder.free_threads
+    joining = _STEPS_TO_JOIN * team.bit_length()
+    return team > 1 and results * (-(-terms // team) + joining) < -(-results // team) * terms
+
+
+def split_fold(
+    builder: Builder,
+    shape: Shape,
+    initial: Elements,
+    terms: Callable[[Index], Elements],
+    varying: bool,
+    combine: Callable[[Elements, Elements], Elements],
+) -> Elements:
+    """A team's threads each combine some terms, and then their totals, so `initial` is repeated."""
+    count, team = math.prod(shape), builder.team
+
+    def include(trips: Sequence[Index], totals: Elements) -> Elements:
+        for (trip,) in trips:
+            number, _ = builder.deal(trip, count - count % team)
+            totals = combine(totals, terms(tensors.unflatten(number, shape)))
+        return totals
+
+    def partners(elements: Elements, distance: int) -> Elements:
+        parts = map(tensors.parts, elements)
+        return [tensors.whole([builder.partner(x, distance) for x in each]) for each in parts]
+
+    totals = fold(builder, (count // team,), initial, include, varying, combine)
+    if count % team:
+        number, has_term = builder.deal(count // team, count)
+        more = combine(totals, terms(tensors.unflatten(number, shape)))
+        totals = [tensors.choose(has_term, *pair) for pair in zip(more, totals, strict=True)]
+    for level in range(team.bit_length() - 1):
+        totals = combine(totals, partners(totals, 1 << level))
+    return partners(totals, 0)  # The order of two operands can decide a zero's sign, or a NaN's.
+
+
 def tree(terms: list[Any], combine: Callable[[Any, Any], Any]) -> Any:
     """Pairwise, which is quicker than a chain and more accurate."""
     half = len(terms) // 2
@@ -126,10 +166,19 @@ def reduce(scope: Scope, node: Node) -> list[Tensor]:
     shape, varying = inputs[0].shape, any(scope[value].varying for value in node.operands)
     reduced, kind = tuple(shape[dim] for dim in dims), operations.combiner(node)
     expanded = scope.is_small(shape) and scope.is_small(node.result.shape)
-
-    shorter = extremes.in_order(node) if node.result not in scope.last_use else None
+    from_zero = kind == "add" and node.operands[1].known == 0
+    extreme = extremes.in_order(node)
+    split = (
+        (from_zero or kind in _REPEATABLE or extreme is not None)
+        and not expanded
+        and scope.is_small(node.result.shape)
+        and splitting_pays(scope.builder, node.result.size, math.prod(reduced))
+    )
+    shorter = extreme if node.result not in scope.last_use else None
 
     def combine(x: Elements, y: Elements) -> Elements:
+        if split and extreme:
+            x, y = extremes.by_position(x, y)
         return shorter(x, y) if shorter else scope.kernel.evaluate(node.blocks[0], [*x, *y])
 
     def entry(kept: Index) -> Elements:
@@ -144,13 +193,15 @@ def reduce(scope: Scope, node: Node) -> list[Tensor]:
                 terms = [tree(terms, combine)]
             return functools.reduce(combine, terms, totals)
 
-        merge = combine if kind == "add" and node.operands[1].known == 0 else None
+        if split:
+            return split_fold(scope.builder, reduced, initial, term, varying, combine)
+        merge = combine if from_zero else None
         unrolled = math.prod(reduced) if expanded else 8 if kind or shorter else 2
         return fold(scope.builder, reduced, initial, include, varying, merge, unrolled)
 
     if not node.result.size:
         return [Cells(scope.builder, np.empty(x.shape, object), x.dtype) for x in node.results]
-    return build_several(scope, node, varying, entry, expanded)
+    return build_several(scope, node, varying, entry, expanded or split)
 
 
 def cumulative(scope: Scope, node: Node) -> Tensor:
@@ -214,9 +265,8 @@ def _sorted(
     pairs = np.array(_network(shape[dim]), np.int32).reshape(-1, 2)
     table = Stored(builder, pairs.shape, INT32, builder.table(pairs))
 
-    def exchange(index: Index) -> None:
-        *line, step = index
-        ends: list[Any] = [table.at((step, side)) for side in (0, 1)]
+    def exchange(line: Index, step: Index) -> None:
+        ends: list[Any] = [table.at((*step, side)) for side in (0, 1)]
         where = [(*line[:dim], tensors.plain(end.convert(INT64)), *line[dim:]) for end in ends]
         low, high = ([result.at(each) for result in results] for each in where)
         was_first = tensors.parts(high[-1])[0] < tensors.parts(low[-1])[0]
@@ -225,7 +275,10 @@ def _sorted(
             result.put(where[0], tensors.choose(swap, y, x))
             result.put(where[1], tensors.choose(swap, x, y))
 
-    tensors.for_each(builder, (*shape[:dim], *shape[dim + 1 :], len(pairs)), exchange, 8)
+    def sort_line(line: Index) -> None:
+        tensors.in_order(builder, (len(pairs),), functools.partial(exchange, line), 8)
+
+    tensors.for_each(builder, (*shape[:dim], *shape[dim + 1 :]), sort_line, 8 * len(pairs))
     return results
 
 

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from jaxkernels._src.fusion.lanes.builder import Builder
-from jaxkernels._src.fusion.lanes.ir import INT32, Array, Scalar
+from jaxkernels._src.fusion.lanes.ir import INT32, INT64, Array, Scalar
 from jaxkernels._src.fusion.scalars.complex import Complex, Element
 
 Shape = tuple[int, ...]
@@ -69,6 +69,9 @@ def shifted(x: Position, y: Position) -> Position:
 
 def flatten(index: Index, shape: Shape, unit: int = 1) -> tuple[Position, int]:
     """A row-major position, as a computed part and a constant one."""
+    long = tuple((i, n) for i, n in zip(index, shape, strict=True) if n > 1)
+    if long and isinstance(first := long[0][0], Scalar) and long in first.builder.positions:
+        return first.builder.positions[long] * unit, 0
     terms, offset, stride = [], 0, unit
     for position, extent in zip(reversed(index), reversed(shape), strict=True):
         position = plain(position)
@@ -86,7 +89,26 @@ def flatten(index: Index, shape: Shape, unit: int = 1) -> tuple[Position, int]:
     return total, offset
 
 
+def unflatten(number: Scalar, shape: Shape) -> Index:
+    """The index at a row-major position, which `flatten` remembers."""
+    index: list[Position] = []
+    for dim, extent in enumerate(shape):
+        digit = number / math.prod(shape[dim + 1 :])
+        digit = digit.apply("rem", extent) if math.prod(shape[:dim]) > 1 else digit
+        index.append(digit.convert(INT64) if extent > 1 else 0)
+    long = tuple((i, n) for i, n in zip(index, shape, strict=True) if n > 1)
+    number.builder.positions[long] = number.convert(INT64)
+    return index
+
+
 def for_each(builder: Builder, shape: Shape, body: Callable[[Index], Any], work: int = 1) -> None:
+    """Calls `body` for every index, of which none may touch an entry that another changes."""
+    if builder.free_threads > 1 and math.prod(shape) > 1:
+        return builder.share(math.prod(shape), lambda number: body(unflatten(number, shape)))
+    in_order(builder, shape, body, work)
+
+
+def in_order(builder: Builder, shape: Shape, body: Callable[[Index], Any], work: int = 1) -> None:
     """Calls `body` in row-major order. `work` is roughly the operations that it makes."""
     looped = len(shape)
     while looped and math.prod(shape[looped - 1 :]) * work <= _UNROLLED_WORK:
