@@ -86,6 +86,8 @@ FEWEST_WARPS_OF_TEAMS = 12  # On a multiprocessor. Arrays leave shared memory to
 MOST_STACK_BYTES = 2048  # Of a kernel's own arrays.
 MOST_ROUTINE_BYTES = 6144  # Of the arrays of one call of a target.
 MOST_TEAM_ROUTINE_BYTES = 24 << 10  # Likewise in shared memory, for all of a warp's members.
+WARPS = 0
+MOST_HELD_BYTES = 1 << 30  # Of operands that members share, in a thread's registers.
 MOST_UNROLLED_ITEMS = 32  # In the body of a loop that NVRTC may unroll, which overlaps its loads.
 # A longer kernel is told that it may have all the registers. NVRTC would rather spill.
 MOST_ITEMS_IN_FEW_REGISTERS = 1000

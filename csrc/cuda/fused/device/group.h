@@ -57,4 +57,33 @@ __forceinline__ Interleaved<T, kWidth> InSlot(u8* slot, i64 offset) {
   return {reinterpret_cast<T*>(slot + offset * kWidth) + Lane() % kWidth};
 }
 
+// The first kThreads lanes ask for the cache lines of kCount entries.
+template <int kCount, int kThreads, class T>
+__forceinline__ void Prefetch(const T* first) {
+#ifdef __CUDA_ARCH__
+  constexpr u32 kLine = 128, kBytes = kCount * sizeof(T);
+#pragma unroll 4
+  for (u32 start = 0; start < kBytes; start += kThreads * kLine) {
+    if (const u32 offset = start + Lane() * kLine; offset < kBytes) {
+      asm volatile("prefetch.global.L1 [%0];" ::"l"(reinterpret_cast<const u8*>(first) + offset));
+    }
+  }
+#endif
+}
+
+template <int kCount, int kThreads, class T, int kWidth>
+__forceinline__ void Prefetch(Interleaved<T, kWidth> array) {
+  Prefetch<kCount * kWidth, kThreads>(array.first - Lane() % kWidth);
+}
+
+// The same pointer, from which the compiler will load afresh.
+template <class T>
+__forceinline__ const T* Forgotten(const T* pointer) {
+#ifdef __CUDA_ARCH__
+  asm volatile("" : "+l"(pointer));
+  __builtin_assume(__isGlobal(pointer));
+#endif
+  return pointer;
+}
+
 }  // namespace jaxkernels::fused

@@ -34,10 +34,9 @@ __forceinline__ T FromLane(u32 peers, u32 lane, T value) {
   return value;
 }
 
-// The `value` of the thread whose rank is this one's xor kDistance, or with 0 of the first.
-template <int kWidth, int kDistance, class T>
-__forceinline__ T Partner(T value) {
-  return FromLane(kAllLanes, kDistance ? Lane() ^ kDistance * kWidth : Lane() % kWidth, value);
+template <int kWidth, class T>
+__forceinline__ T OfRank(T value, u32 rank) {
+  return FromLane(kAllLanes, rank * kWidth + Lane() % kWidth, value);
 }
 
 // As in algorithms/core/team.h. Members may take different numbers of steps in an algorithm.

@@ -31,6 +31,16 @@ def _callees_first(procedures: Sequence[ir.Procedure]) -> list[ir.Procedure]:
     return sorted(procedures, key=lambda procedure: (len(procedure.name), procedure.name))
 
 
+def _reloaded(body: ir.Block, inputs: int) -> set[ir.Scalar]:
+    loads = {
+        x
+        for x in body.walk()
+        if isinstance(x, ir.Scalar) and x.op == "load" and x.args[0].op == "const"
+        if x.detail[0].buffer in range(inputs)
+    }
+    return loads if sum(x.dtype.itemsize for x in loads) > routing.MOST_HELD_BYTES else set()
+
+
 def _groups(out: Renderer, body: ir.Block) -> None:
     grid, slot_bytes = out.grid, out.storage.lane_bytes * out.grid.width
     slot = "Worker()" if grid.voting is Voting.ALONE else "group"
@@ -67,6 +77,7 @@ def render(
     settings = (grid, storage, member.batch_shape, len(dtypes) if gives_up else None)
     in_turns = grid.voting is Voting.IN_TURNS
     out = ResumingRenderer(kernel.body, *settings) if in_turns else Renderer(*settings)
+    out.reloaded = _reloaded(kernel.body, inputs)
     for procedure in _callees_first(functions):
         _function(out, procedure)
 
@@ -79,6 +90,8 @@ def render(
     items = list(kernel.body.walk())
     heavy = len(items) > routing.MOST_ITEMS_IN_FEW_REGISTERS
     bounds = f"{LANES * grid.warps}{', 1' * heavy}"
+    if routing.WARPS:
+        bounds = f"{LANES * grid.warps}, {min(routing.WARPS // grid.warps, 32)}"
     out.emit(f'extern "C" __global__ void __launch_bounds__({bounds}) {ENTRY}(')
     with out.braces(f"{', '.join(parameters)})"):
         _groups(out, kernel.body)

@@ -3,7 +3,7 @@
 import collections
 import contextlib
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from jaxkernels._src.fusion.cuda import expressions, routines
 from jaxkernels._src.fusion.cuda.expressions import literal, signed, type_name
@@ -36,6 +36,9 @@ class Renderer:
             lambda: f"v{len(self._names)}"
         )
         self._indent = ""
+        # Entries of operands that all members share, which loops read where they need them.
+        self.reloaded: Collection[Scalar] = ()
+        self._is_looping = False
         self._is_sharing = False  # Whether a team's threads are at different entries.
 
     def emit(self, *lines: str) -> None:
@@ -50,6 +53,8 @@ class Renderer:
         self.emit("}")
 
     def value(self, x: Scalar) -> str:
+        if self._is_looping and x in self.reloaded:
+            return f"fresh{x.detail[0].buffer}[{x.detail[1]}]"
         return literal(x.detail, x.dtype) if x.op == "const" else self._names[x]
 
     def typed(self, x: Scalar) -> str:
@@ -102,6 +107,13 @@ class Renderer:
         entry = self._entry(store.array, store.index, store.offset)
         self.emit(f"{guard}{entry} = {self.value(store.value)};")
 
+    def _prefetch(self, item: ir.Prefetch) -> None:
+        home = self.storage.homes.get(item.array)
+        if item.array.buffer is not None or (home and not home.in_shared):
+            threads = self.grid.width * self.grid.team
+            start = f"{self._array(item.array)} + i64({self.value(item.index)})"
+            self.emit(f"Prefetch<{item.count}, {threads}>({start});")
+
     def _transfer(self, transfer: ir.Transfer) -> None:
         array, port = transfer.array, transfer.port
         sizes = f"{self.grid.members}, {array.size}"
@@ -136,8 +148,8 @@ class Renderer:
             return f"MemberIn<{self.grid.members}, {width}>(group, Lane() % {width})"
         if x.op == "rank":
             return f"Rank<{self.grid.width}>()"
-        if x.op == "partner":
-            return f"Partner<{self.grid.width}, {x.detail}>({args[0]})"
+        if x.op == "of_rank":
+            return f"OfRank<{self.grid.width}>({', '.join(args)})"
         if x.op == "call":
             return f"{x.detail.name}({', '.join(args)})"
         if x.op == "call_if":  # The function may vote, so all lanes call it or none does.
@@ -166,6 +178,8 @@ class Renderer:
             self.declare(item.array)
         elif isinstance(item, ir.Store):
             self._store(item)
+        elif isinstance(item, ir.Prefetch):
+            self._prefetch(item)
         elif isinstance(item, ir.Loop):
             self.loop(item)
         elif isinstance(item, ir.Branch):
@@ -193,13 +207,17 @@ class Renderer:
             self._names[result] = self._names[carried]
         if sum(1 for _ in loop.body.walk()) > routing.MOST_UNROLLED_ITEMS:
             self.emit("#pragma unroll 1")
+        was_looping, self._is_looping = self._is_looping, True
         with self.braces("while (true)"):
+            for buffer in sorted({x.detail[0].buffer for x in self.reloaded}):
+                self.emit(f"const auto fresh{buffer} = Forgotten(buffer{buffer});")
             self.block(loop.head)
             self.emit(f"if (!{self.goes_on(loop)}) break;")
             self._is_sharing ^= loop.shared
             self.block(loop.body)
             self._is_sharing ^= loop.shared
             self.assign(loop.carried, loop.body.yields)
+        self._is_looping = was_looping
 
     def branch(self, branch: ir.Branch) -> None:
         for result in branch.results:

@@ -108,12 +108,17 @@ class Builder:
         """The lane's number in the batch. Spare lanes repeat the last member."""
         return self._intern("member", INT64, ())
 
-    def partner(self, x: Scalar, distance: int) -> Scalar:
-        return x if x.op == "const" else self._intern("partner", x.dtype, (x,), distance)
+    def rank(self) -> Scalar:
+        """The thread's number in its team."""
+        return self._intern("rank", UINT32, ())
+
+    def of_rank(self, x: Scalar, rank: Scalar | int) -> Scalar:
+        """What `x` is in another of the team's threads."""
+        return x if x.op == "const" else self._intern("of_rank", x.dtype, (x, self.rank().like(rank)))
 
     def deal(self, trip: Scalar | int, count: int) -> tuple[Scalar, Scalar]:
         """This thread's number below `count`, and whether it has one. If not it gets the last."""
-        rank = self._intern("rank", UINT32, ())
+        rank = self.rank()
         number = rank + rank.like(trip).convert(UINT32) * self.team
         if count % self.team == 0:
             return number, self.const(True, BOOL)

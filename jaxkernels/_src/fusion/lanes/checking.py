@@ -49,7 +49,7 @@ def _scalar(x: Scalar, defined: set[Scalar | Array]) -> None:
 
 def _needs_whole_team(item: ir.Statement | Scalar) -> bool:
     if isinstance(item, Scalar):
-        return item.op == "partner"
+        return item.op == "of_rank"
     return item.shared if isinstance(item, ir.Loop) else not isinstance(item, ir.Store)
 
 

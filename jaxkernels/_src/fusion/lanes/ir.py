@@ -53,8 +53,7 @@ COMPARISONS = ("lt", "le", "eq", "ne")  # Only `ne` holds for NaN.
 # defines.
 # Only a kernel with no batch, on a machine with vectors, has two more: `pack` gives each of its
 # uniform arguments a lane, and `lane` takes out the one that its detail names.
-# Only a team has `rank`, and `partner`, the argument of the thread whose rank is this one's xor the
-# detail. With a detail of 0 it is the first thread's.
+# Only a team has `rank`, and `of_rank`: its first argument in the thread that its second names.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,6 +65,7 @@ class Machine:
     has_fma: bool
     has_rounding: bool
     has_library: bool = False  # Whether generated code may call C's mathematical functions.
+    prefetches: bool = False  # Whether it needs telling what a loop will read next.
     can_lodge: bool = True  # See `Array.lodging`.
 
 
@@ -254,6 +254,18 @@ class Store(Statement):
 
     def writes(self) -> list[Array]:
         return [self.array]
+
+
+@dataclasses.dataclass(eq=False)
+class Prefetch(Statement):
+    """These entries will soon be read."""
+
+    array: Array
+    index: Scalar  # Uniform.
+    count: int
+
+    def operands(self) -> list[Scalar]:
+        return [self.index]
 
 
 @dataclasses.dataclass(eq=False)

@@ -38,7 +38,7 @@ def _needed(body: Block) -> set[Any]:
                     needs[result] += [item, *values]
             if isinstance(item, ir.Vote):
                 needs[item.result].append(item)
-            if isinstance(item, ir.Declare):
+            if isinstance(item, ir.Declare | ir.Prefetch):
                 needs[item.array].append(item)
             for array in item.writes():
                 (needs[array] if array.is_local else stack).append(item)

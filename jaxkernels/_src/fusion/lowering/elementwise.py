@@ -19,13 +19,42 @@ _LONG_FUNCTION, _MOST_PAIRED_WORK, _MOST_JOINED_WORK = 16, 600, 12
 Group = dict[int, Node]  # By position in the block.
 
 
+def _dealt_out(scope: Scope, node: Node, entries: list[tuple[Element, ...]]) -> list[Element]:
+    """Each thread of a team computes a few of the entries, and passes them to the others."""
+    builder, known = scope.builder, dict[Any, Element]()
+    distinct = list({_key(operands): operands for operands in entries}.values())
+    for start in range(0, len(distinct), builder.team):
+        run = distinct[start : start + builder.team]
+        own = run[0]
+        for rank, operands in enumerate(run):
+            is_mine = builder.rank().eq(rank)
+            own = tuple(map(functools.partial(tensors.choose, is_mine), operands, own))
+        result = scope.kernel.element(node, own)
+        for rank, operands in enumerate(run):
+            known[_key(operands)] = tensors.of_rank(result, rank) if len(run) > 1 else result
+    return [known[_key(operands)] for operands in entries]
+
+
+def _key(operands: tuple[Element, ...]) -> tuple[ir.Scalar, ...]:
+    return tuple(x for each in operands for x in tensors.parts(each))
+
+
+def _is_slow_on_a_gpu(node: Node) -> bool:
+    is_iterated = node.op in ("divide", "sqrt", "rsqrt") and node.result.dtype.kind in "fc"
+    return is_iterated or operations.work_per_entry(node) >= _LONG_FUNCTION
+
+
 def small(scope: Scope, node: Node) -> Tensor:
     shape, kernel = node.result.shape, scope.kernel
     operands: list[Any] = [np.broadcast_to(scope[value].cells(), shape) for value in node.operands]
     cells: Any = np.empty(shape, object)
     if kernel.row_lanes == 1:
-        columns = zip(*(x.flat for x in operands), strict=True)
-        cells.flat = [kernel.element(node, each) for each in columns]
+        entries = list(zip(*(x.flat for x in operands), strict=True))
+        dealt = scope.builder.free_threads > 1 and _is_slow_on_a_gpu(node)
+        if dealt and not all(tensors.is_known(scope[value]) for value in node.operands):
+            cells.flat = _dealt_out(scope, node, entries)
+        else:
+            cells.flat = [kernel.element(node, each) for each in entries]
         return Cells(scope.builder, cells, node.result.dtype)
     work = operations.work_per_entry(node)
     for run in rows.best_runs(shape, kernel.row_lanes, work, lambda i: [x[i] for x in operands]):

@@ -9,10 +9,10 @@ import numpy as np
 
 from jaxkernels._src.fusion.graph.attributes import Indexing
 from jaxkernels._src.fusion.graph.nodes import Node
-from jaxkernels._src.fusion.lanes.ir import BOOL, INT32, INT64, Scalar
+from jaxkernels._src.fusion.lanes.ir import BOOL, INT32, INT64, Prefetch, Scalar
 from jaxkernels._src.fusion.lowering import tensors
 from jaxkernels._src.fusion.lowering.scope import Scope
-from jaxkernels._src.fusion.lowering.tensors import Cells, Index, Position, Shape, Tensor, View
+from jaxkernels._src.fusion.lowering.tensors import Cells, Index, Position, Shape, Stored, Tensor, View
 from jaxkernels._src.fusion.scalars.complex import Element
 
 # A write that may land in up to this many places is a select in each of them.
@@ -43,10 +43,34 @@ def _varies(positions: Index) -> bool:
     return any(isinstance(position, Scalar) and position.varying for position in positions)
 
 
+def _direction(position: Scalar) -> int:
+    """1 if it seems to rise with a loop's counter, -1 if it falls, and else 0."""
+    moving = [x for x in position.args if x.depth == position.depth and x.dtype != BOOL]
+    if position.op == "bound":
+        return 1
+    if position.op == "neg" or (position.op == "sub" and moving == [position.args[1]]):
+        return -_direction(moving[0])
+    follows = position.op in ("add", "sub", "min", "max", "convert", "select")
+    return _direction(moving[-1]) if follows else 0
+
+
+def _prefetch_next_row(x: Tensor, starts: Index, window: Shape) -> None:
+    """A `scan` would otherwise wait for memory at each step."""
+    row = starts[0] if starts else 0
+    if not isinstance(x, Stored) or not isinstance(row, Scalar) or window != (1, *x.shape[1:]):
+        return
+    if row.depth and (step := _direction(row)):
+        count = x.array.size // x.shape[0]
+        following = (row + step).apply("max", 0).apply("min", x.shape[0] - 1)
+        x.builder.add(Prefetch(x.array, following * count, count))
+
+
 def dynamic_slice(scope: Scope, node: Node) -> Tensor:
     x, starts = scope[node.operands[0]], _starts(scope, node, 1, node.result.shape)
     if _varies(starts):
         return scope.build(node.result, True, lambda index: x.at(_offset(index, starts)))
+    if scope.builder.machine.prefetches:
+        _prefetch_next_row(x, starts, node.result.shape)
     return scope.settled(View(x, node.result.shape, lambda index: _offset(index, starts)))
 
 

@@ -118,18 +118,15 @@ def split_fold(
             totals = combine(totals, terms(tensors.unflatten(number, shape)))
         return totals
 
-    def partners(elements: Elements, distance: int) -> Elements:
-        parts = map(tensors.parts, elements)
-        return [tensors.whole([builder.partner(x, distance) for x in each]) for each in parts]
-
     totals = fold(builder, (count // team,), initial, include, varying, combine)
     if count % team:
         number, has_term = builder.deal(count // team, count)
         more = combine(totals, terms(tensors.unflatten(number, shape)))
         totals = [tensors.choose(has_term, *pair) for pair in zip(more, totals, strict=True)]
     for level in range(team.bit_length() - 1):
-        totals = combine(totals, partners(totals, 1 << level))
-    return partners(totals, 0)  # The order of two operands can decide a zero's sign, or a NaN's.
+        totals = combine(totals, [tensors.of_rank(x, builder.rank() ^ 1 << level) for x in totals])
+    # The order of two operands can decide a zero's sign, or a NaN's.
+    return [tensors.of_rank(x, 0) for x in totals]
 
 
 def tree(terms: list[Any], combine: Callable[[Any, Any], Any]) -> Any:

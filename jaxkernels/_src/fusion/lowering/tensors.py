@@ -50,6 +50,10 @@ def choose(flag: Scalar | bool, yes: Element, no: Element) -> Element:
     return whole([flag.select(x, y) for x, y in zip(parts(yes), parts(no), strict=True)])
 
 
+def of_rank(element: Element, rank: Scalar | int) -> Element:
+    return whole([x.builder.of_rank(x, rank) for x in parts(element)])
+
+
 def plain(position: Position) -> Position:
     """An int, if it is known."""
     return position.detail if isinstance(position, Scalar) and position.op == "const" else position
