@@ -1,13 +1,27 @@
-// Each panel takes its whole update from those to its left, in one product.
+// A panel takes two launches: one factors its corner, and the other makes the rest. That takes its
+// whole update from the panels to its left in one product, so each entry is read and written once.
+// Only the corners are updated panel by panel.
 #include "algorithms/steps/cholesky.h"
 #include "cuda/blocked/blocked.h"
 #include "cuda/blocked/entries.h"
-#include "cuda/blocked/product.h"
-#include "cuda/blocked/substitution.h"
+#include "cuda/blocked/panel.h"
+#include "cuda/blocked/product_tile.h"
 #include "registry/dispatch.h"
 
 namespace jaxkernels::blocked {
 namespace {
+
+// The lower triangle of what counts as input.
+template <class S>
+struct Given {
+  Stack<S> stack;
+  bool symmetrize;
+
+  __device__ __forceinline__ S At(Matrix<S> input, int i, int j) const {
+    const S entry = symmetrize ? HermitianMean(input(i, j), input(j, i)) : input(i, j);
+    return j == i ? FromParts<S>(Re(input(i, i))) : entry;
+  }
+};
 
 // Factors the square of order n at (first, first).
 template <class S>
@@ -24,30 +38,146 @@ void FactorCorner(const Wave& wave, const Stack<S>& a, int first, int n, int32_t
                            });
 }
 
+// The rows under the corner at (first, first), kRows of them to a block.
+template <class S>
+struct BelowCorner {
+  static constexpr int kRows = sizeof(S) == 16 ? 64 : 128;
+  static constexpr int kStride = kPanelWidth + 16 / sizeof(S);  // Rows stay aligned.
+  static constexpr Fixed<kPanelWidth> kWidth{};
+  using Tile = ProductTile<S, kRows, kPanelWidth>;
+  struct alignas(16) Memory {
+    union {
+      typename Tile::Slabs slabs;
+      S rows[kRows][kStride];
+    };
+    S corner[kPanelWidth][kPanelWidth];
+    RealOf<S> inverses[kPanelWidth];
+  };
+
+  Given<S> given;
+  Stack<S> a;
+  Factor<S> left, above;  // The earlier panels, and their conjugate.
+  int32_t* status;
+  int n, first;
+  bool multiplied;  // Whether `a` has their product already.
+
+  __device__ __forceinline__ void Run(const BlockTeam& team, int member, int top) const {
+    Memory& memory = *DynamicShared<Memory>();
+    const Matrix<S> factor = a.Of(member), input = given.stack.Of(member);
+    const int count = Min(n - top, int{kRows});
+    ShareEntriesOf(team, a, kPanelWidth, kPanelWidth, [&](int i, int j) {
+      Fetch<true>(memory.corner[i][j], factor(first + i, first + j));
+    });
+    if (const int i = team.Rank(); i < kPanelWidth) {
+      memory.inverses[i] = 1 / Re(factor(first + i, first + i));
+    }
+    Tile tile;
+    tile.Multiply(memory.slabs, {left, member, top, n}, {above, member, first, n},
+                  multiplied ? 0 : first);
+    RealOf<S> probe{};
+    tile.ForEach([&](int i, int j, S& sum) {
+      const int row = top + Min(i, count - 1);
+      const S entry = given.At(input, row, first + j);
+      probe += ZeroIfFinite(entry);
+      sum = entry - (multiplied ? factor(row, first + j) : sum);
+    });
+    team.Sync();
+    tile.ForEach([&](int i, int j, S sum) { memory.rows[i][j] = sum; });
+    FinishFetching();
+    team.Sync();
+
+    if (team.Rank() / kPanelWidth * kPanelWidth < count) {
+      S row[kPanelWidth];
+      Solve(memory, row);
+      __syncwarp();
+      probe += UpdateCorner(memory, row, input, factor, top, count);
+    }
+    team.Sync();
+    ShareEntriesOf(team, a, count, kPanelWidth,
+                   [&](int i, int j) { factor(top + i, first + j) = memory.rows[i][j]; });
+    ShareEntriesOf(team, a, kPanelWidth, count, [&](int j, int i) { factor(first + j, top + i) = S{}; });
+    if (probe != 0) status[member] = kStatusNonFinite;
+  }
+
+  static __device__ __forceinline__ void Solve(Memory& memory, S (&row)[kPanelWidth]) {
+    For(0, kWidth, [&](int j) { row[j] = memory.rows[threadIdx.x][j]; });
+    For(0, kWidth, [&](int j) {
+      For(0, kWidth, [&](int p) {
+        if (p < j) row[j] = MinusProduct(row[j], row[p], Conj(memory.corner[j][p]));
+      });
+      row[j] = row[j] * memory.inverses[j];
+    });
+    For(0, kWidth, [&](int j) { memory.rows[threadIdx.x][j] = row[j]; });
+  }
+
+  // A warp's rows have a corner of their own, further on. Lanes run along its contiguous side.
+  // Returns a sum of ZeroIfFinite over the input that it read.
+  __device__ __forceinline__ RealOf<S> UpdateCorner(const Memory& memory,
+                                                    const S (&row)[kPanelWidth], Matrix<S> input,
+                                                    Matrix<S> factor, int top, int count) const {
+    constexpr Fixed<sizeof(S) == 16 ? 2 : 8> kGroup;
+    const int own = threadIdx.x, start = own / kPanelWidth * kPanelWidth;
+    const bool is_column = a.RowsAreContiguous();
+    RealOf<S> probe{};
+    JK_ROLLED
+    for (int other = start; other < Min(start + kPanelWidth, count); other += kGroup) {
+      S entries[kGroup] = {}, sums[kGroup] = {};
+      const auto for_each_inside = [&](auto&& body) {
+        For(0, kGroup, [&](int g) {
+          const int i = is_column ? other + g : own, j = is_column ? own : other + g;
+          if (j <= i && i < count) body(g, top + i, top + j);
+        });
+      };
+      for_each_inside([&](int g, int i, int j) {
+        entries[g] = first == 0 ? given.At(input, i, j) : factor(i, j);
+      });
+      For(0, kWidth, [&](int p) {
+        For(0, kGroup, [&](int g) {
+          sums[g] = PlusProduct(sums[g], row[p], Conj(memory.rows[other + g][p]));
+        });
+      });
+      for_each_inside([&](int g, int i, int j) {
+        if (first == 0) probe += ZeroIfFinite(entries[g]);
+        factor(i, j) = entries[g] - (is_column ? Conj(sums[g]) : sums[g]);
+      });
+    }
+    return probe;
+  }
+};
+
+template <class S>
+__global__ void __launch_bounds__(kTileThreads, sizeof(S) == 4 ? 4 : sizeof(S) == 8 ? 3 : 2)
+    FactorBelowCorner(const __grid_constant__ BelowCorner<S> panel, const BlockTeam team,
+                      int parts) {
+  const int top = panel.first + kPanelWidth + blockIdx.x % parts * panel.kRows;
+  panel.Run(team, blockIdx.x / parts, top);
+}
+
 template <class S>
 void RunCholesky(const Wave& wave, const CholeskyProblem& problem) {
-  const int n = problem.n;
-  const bool symmetrize = problem.symmetrize;
-  const Stack<S> given = wave.Operand<S>(0, n, n).TransposedIf(!problem.lower);
+  using Below = BelowCorner<S>;
+  const int n = problem.n, order = std::min(n, kPanelWidth);
+  const Given<S> given{wave.Operand<S>(0, n, n).TransposedIf(!problem.lower), problem.symmetrize};
   const Stack<S> a = wave.Result<S>(0, n, n).TransposedIf(!problem.lower);
   int32_t* const status = wave.Result<int32_t>(1, 1, 1).data;
-  const auto lower_triangle = [=] __device__(int member, int i, int j) {
-    if (j > i) return S{};
-    const Matrix<S> input = given.Of(member);
-    const S entry = input(i, j);
-    return j == i       ? FromParts<S>(Re(entry))
-           : symmetrize ? HermitianMean(entry, input(j, i))
-                        : entry;
+  const auto first_corner = [=] __device__(int member, int i, int j) {
+    return j <= i ? given.At(given.stack.Of(member), i, j) : S{};
   };
   ClearStatus(wave, status);
-  Assign(wave, a, n, n, lower_triangle, status);
+  Assign(wave, a, order, order, first_corner, status);
   for (int j = 0; j < n; j += kPanelWidth) {
-    const int width = std::min(n - j, kPanelWidth), next = j + width;
-    const Stack<S> left = a.From(j, 0);
-    Multiply<S>(wave, Update::kSubtract, a.From(j, j), {left}, {left.Adjoint()}, n - j, width, j);
-    FactorCorner(wave, a, j, width, status);
-    SolveSmall<S>(wave, {a.From(j, j).ConjugatedIf(true), LowerTriangle<S>::kStored},
-                  a.From(next, j).Transposed(), width, n - next);
+    FactorCorner(wave, a, j, std::min(n - j, kPanelWidth), status);
+    const int next = j + kPanelWidth;
+    if (next >= n) break;
+    const bool long_sums = j > kLongestPlainProduct;
+    if (long_sums) {
+      Multiply<S>(wave, Update::kSet, a.From(next, j), {a.From(next, 0)}, {a.From(j, 0).Adjoint()},
+                  n - next, kPanelWidth, j);
+    }
+    const int parts = CeilDiv(n - next, Below::kRows);
+    wave.Launch(FactorBelowCorner<S>, {parts, kTileThreads, sizeof(typename Below::Memory)},
+                Below{given, a, {a}, {a.ConjugatedIf(true)}, status, n, j, long_sums},
+                BlockTeam{{kTileThreads, 1}}, parts);
   }
   SpoilFailed(wave, a, n, n, status, /*lower_only=*/true);
 }

@@ -88,6 +88,7 @@ MOST_ROUTINE_BYTES = 6144  # Of the arrays of one call of a target.
 MOST_TEAM_ROUTINE_BYTES = 24 << 10  # Likewise in shared memory, for all of a warp's members.
 WARPS = 0
 MOST_HELD_BYTES = 1 << 30  # Of operands that members share, in a thread's registers.
+MOST_ENTRIES_OF_SMALL_ROUTINE = 64  # Each thread of a team runs such a one for itself.
 MOST_UNROLLED_ITEMS = 32  # In the body of a loop that NVRTC may unroll, which overlaps its loads.
 # A longer kernel is told that it may have all the registers. NVRTC would rather spill.
 MOST_ITEMS_IN_FEW_REGISTERS = 1000

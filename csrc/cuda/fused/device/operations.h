@@ -114,7 +114,7 @@ JK_INLINE void RunOnStack(Make, Describe, auto... arrays) {
 
 // `scratch` has kRoom bytes for each member. That is an estimate, so it may not do.
 template <class T, int kWidth, int kRoom, class Make, class Describe>
-JK_INLINE void RunInTeam(u8* scratch, Make make, Describe describe, auto... arrays) {
+JK_INLINE void RunInTeam(Make make, Describe describe, u8* scratch, auto... arrays) {
   using Call = PlannedCall<Make, T, Describe, kLanes / kWidth, kWidth>;
   if constexpr (Call::kPlanned.needs.bytes <= kRoom) {
     RunIn<Call, T>(scratch, Lane() % kWidth, MemberTeam<kWidth>{}, arrays...);

@@ -90,9 +90,15 @@ def _installed() -> Iterator[Nvrtc]:
     wheels = (
         Path(root, _WHEELS[major], name) for major, name in names.items() for root in sys.path
     )
-    for path in (*map(str, filter(os.path.isfile, wheels)), *names.values()):
+    for path in filter(os.path.isfile, wheels):
         with contextlib.suppress(OSError):
-            yield Nvrtc(ctypes.CDLL(path))
+            # NVRTC 13.0 opens this by name, and does not look beside itself.
+            for builtins in path.parent.glob("libnvrtc-builtins.so.*"):
+                ctypes.CDLL(str(builtins))
+            yield Nvrtc(ctypes.CDLL(str(path)))
+    for name in names.values():
+        with contextlib.suppress(OSError):
+            yield Nvrtc(ctypes.CDLL(name))
 
 
 @functools.cache

@@ -1,5 +1,6 @@
 """Renders calls of the library's targets, which csrc/cuda/fused/device has in two forms."""
 
+import functools
 import math
 import string
 from collections.abc import Callable, Iterator
@@ -14,13 +15,14 @@ from jaxkernels._src.fusion.lanes import ir
 class Use:
     """One call in a kernel."""
 
-    def __init__(self, routine: ir.Routine) -> None:
+    def __init__(self, routine: ir.Routine, width: int, team: int) -> None:
+        self._width, self._team = width, team
         self._routine, self._signature = routine, targets.signature(routine.target)
         arguments = (*routine.inputs, *routine.outputs)
         self._pairs = list(zip(targets.fields(routine.target), arguments, strict=True))
         self._sizes = targets.sizes_of(routine.target, arguments) or {}
         self._name = targets.short_name(routine.target)
-        self.unrolled = targets.unrolls(self._name, self._sizes)
+        self.unrolled = targets.unrolls(self._name, self._sizes, team)
         # The axes along which one member has several matrices.
         self._stacks = [x.shape[: len(x.shape) - len(field.core)] for field, x in self._pairs]
 
@@ -35,7 +37,12 @@ class Use:
 
     @property
     def computes_indices(self) -> bool:
-        return not self.unrolled or math.prod(self._stacks[-1]) > 1
+        return self.is_long or math.prod(self._stacks[-1]) > 1
+
+    @property
+    def is_long(self) -> bool:
+        """Whether its arrays are in memory, so that a kernel need not inline it."""
+        return not self.unrolled or (self._name in OPERATIONS and targets.is_large(self._sizes))
 
     @property
     def scratch_bytes(self) -> int:
@@ -65,8 +72,20 @@ class Use:
         fields = [f"{{{', '.join(each)}}}" for each in lists] + [str(len(x)) for x in lists[1:]]
         return f"[] {{ return Shapes{{{', '.join(fields)}}}; }}"
 
-    def lines(self, name_of: Callable[[ir.Array], str], width: int, team: int) -> Iterator[str]:
-        arrays = []
+    @functools.cached_property
+    def opening(self) -> str:
+        """The call, up to its arrays."""
+        element = _element(self._routine.inputs[0].dtype)
+        if self.unrolled:
+            function = self._name.title().replace("_", "")
+            settings = [element, *map(str, self._sizes.values()), *self._flags().values()]
+            return f"fused::{function}<{', '.join(settings)}>("
+        in_team = f"RunInTeam<{element}, {self._width}, {self.scratch_bytes}>"
+        function = f"RunOnStack<{element}>" if self._team == 1 else in_team
+        return f"{function}({OPERATIONS[self._name].maker}, {self._shapes()}, "
+
+    def lines(self, opening: str, name_of: Callable[[ir.Array], str]) -> Iterator[str]:
+        arrays = ["common"] * (self._team > 1 and not self.unrolled)
         for (_, argument), own in zip(self._pairs, self._stacks, strict=True):
             steps = (
                 f" + m{axis} * {_parts(argument.dtype) * math.prod(argument.shape[axis + 1 :])}"
@@ -78,17 +97,7 @@ class Use:
             if extent > 1:
                 yield "#pragma unroll 1"
                 yield f"for (int m{axis} = 0; m{axis} < {extent}; ++m{axis})"
-        element = _element(self._routine.inputs[0].dtype)
-        if self.unrolled:
-            function = self._name.title().replace("_", "")
-            settings = [element, *map(str, self._sizes.values()), *self._flags().values()]
-            yield f"fused::{function}<{', '.join(settings)}>({', '.join(arrays)});"
-        else:
-            in_team = f"RunInTeam<{element}, {width}, {self.scratch_bytes}>(common, "
-            yield f"RunOnStack<{element}>(" if team == 1 else in_team
-            yield f"  {OPERATIONS[self._name].maker},"
-            yield f"  {self._shapes()},"
-            yield f"  {', '.join(arrays)});"
+        yield f"{opening}{', '.join(arrays)});"
 
 
 def _parts(dtype: np.dtype) -> int:

@@ -1,5 +1,6 @@
 """A whole kernel as CUDA C++."""
 
+import collections
 from collections.abc import Sequence
 
 import numpy as np
@@ -24,6 +25,15 @@ def _function(out: Renderer, procedure: ir.Procedure) -> None:
     with out.braces(f"__noinline__ {type_name(result.dtype)} {procedure.name}({parameters})"):
         out.block(procedure.body)
         out.emit(f"return {out.value(result)};")
+
+
+def _outline(out: Renderer, uses: Sequence[routines.Use]) -> None:
+    """A long routine that is called in several places is compiled once."""
+    for opening, count in collections.Counter(use.opening for use in uses if use.is_long).items():
+        if count > 1:
+            out.outlined[opening] = f"routine{len(out.outlined)}("
+            with out.braces(f"__noinline__ void {out.outlined[opening]}auto... arrays)"):
+                out.emit(f"{opening}arrays...);")
 
 
 def _callees_first(procedures: Sequence[ir.Procedure]) -> list[ir.Procedure]:
@@ -78,6 +88,9 @@ def render(
     in_turns = grid.voting is Voting.IN_TURNS
     out = ResumingRenderer(kernel.body, *settings) if in_turns else Renderer(*settings)
     out.reloaded = _reloaded(kernel.body, inputs)
+    items = list(kernel.body.walk())
+    uses = [routines.Use(x, grid.width, grid.team) for x in items if isinstance(x, ir.Routine)]
+    _outline(out, uses)
     for procedure in _callees_first(functions):
         _function(out, procedure)
 
@@ -87,7 +100,6 @@ def render(
     ]
     parameters += ["u64* votes"] * bool(grid.ballot_bytes)
     parameters += ["u8* __restrict__ workspace"] * bool(storage.lane_bytes)
-    items = list(kernel.body.walk())
     heavy = len(items) > routing.MOST_ITEMS_IN_FEW_REGISTERS
     bounds = f"{LANES * grid.warps}{', 1' * heavy}"
     if routing.WARPS:
@@ -96,7 +108,6 @@ def render(
     with out.braces(f"{', '.join(parameters)})"):
         _groups(out, kernel.body)
 
-    uses = [routines.Use(x) for x in items if isinstance(x, ir.Routine)]
     headers = [f"cuda/fused/device/{name}.h" for name in ("lockstep", "team", "transfer")]
     headers += sorted({header for use in uses for header in use.headers})
     opening = [f'#include "{header}"' for header in headers]

@@ -30,6 +30,7 @@ class Renderer:
     ) -> None:
         self.lines: list[str] = []
         self.tables: list[str] = []
+        self.outlined: dict[str, str] = {}  # What opens a call in place of a routine's `opening`.
         self.grid, self.storage = grid, storage
         self._batch_shape, self._gave_up = batch_shape, gave_up
         self._names: dict[Scalar | Array, str] = collections.defaultdict(
@@ -189,7 +190,8 @@ class Renderer:
         elif isinstance(item, ir.Transfer):
             self._transfer(item)
         elif isinstance(item, ir.Routine):
-            self.emit(*routines.Use(item).lines(self._array, self.grid.width, self.grid.team))
+            use = routines.Use(item, self.grid.width, self.grid.team)
+            self.emit(*use.lines(self.outlined.get(use.opening, use.opening), self._array))
         else:
             assert isinstance(item, ir.GiveUp)
             self.emit(f"*buffer{self._gave_up} = true;")

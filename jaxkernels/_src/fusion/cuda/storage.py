@@ -45,7 +45,7 @@ class Storage:
         return here == there and start < other + _bytes(y) and other < start + _bytes(x)
 
 
-def _computed_indices(body: ir.Block, team: int) -> set[Array]:
+def _computed_indices(body: ir.Block, width: int, team: int) -> set[Array]:
     """The arrays that cannot be in registers."""
     found = set()
     for item in body.walk():
@@ -53,7 +53,7 @@ def _computed_indices(body: ir.Block, team: int) -> set[Array]:
             found.add(item.detail[0])
         elif isinstance(item, ir.Store) and item.index.op != "const":
             found.add(item.array)
-        elif isinstance(item, ir.Routine) and routines.Use(item).computes_indices:
+        elif isinstance(item, ir.Routine) and routines.Use(item, width, team).computes_indices:
             found.update(item.reads(), item.writes())
         elif isinstance(item, ir.Declare) and item.array.size > _MOST_IN_REGISTERS:
             found.add(item.array)
@@ -85,8 +85,8 @@ def _pack(
     return offsets, -(-start // 8) * 8
 
 
-def _scratch_bytes(body: ir.Block) -> int:
-    uses = (routines.Use(item) for item in body.walk() if isinstance(item, ir.Routine))
+def _scratch_bytes(body: ir.Block, width: int, team: int) -> int:
+    uses = (routines.Use(item, width, team) for item in body.walk() if isinstance(item, ir.Routine))
     return max((use.scratch_bytes for use in uses), default=0)
 
 
@@ -96,7 +96,7 @@ def _stack_count(arrays: Sequence[Array]) -> int:
 
 def allocate(body: ir.Block, width: int, team: int, shared_room: int, suspends: bool) -> Storage:
     """`shared_room` is the most shared memory that a warp should take."""
-    lifetimes, computed = memory.Lifetimes(body), _computed_indices(body, team)
+    lifetimes, computed = memory.Lifetimes(body), _computed_indices(body, width, team)
     things = [x for x in lifetimes.spans if isinstance(x, Scalar) or x.is_local]
     kept = dict.fromkeys(x for x in things if suspends and lifetimes.outlives_vote(x))
     # The smallest are the nearest.
@@ -105,7 +105,7 @@ def allocate(body: ir.Block, width: int, team: int, shared_room: int, suspends: 
     if team == 1:
         near = _stack_count(arrays)
     else:
-        scratch, counts = _scratch_bytes(body), range(1, len(arrays) + 1)
+        scratch, counts = _scratch_bytes(body, width, team), range(1, len(arrays) + 1)
         room = max(shared_room // width, scratch)
         near = bisect.bisect(
             counts, room, key=lambda count: _pack(lifetimes, arrays[:count], team, scratch)[1]

@@ -67,9 +67,17 @@ def _checked_sizes(node: Node, target: str) -> Sizes | None:
     return None if needs.obstacle else sizes
 
 
-def unrolls(name: str, sizes: Sizes) -> bool:
+def is_large(sizes: Sizes) -> bool:
+    """Whether a call's matrix is too large to stay in registers beside the rest of a kernel."""
+    columns = sizes.get("n", 0)
+    return sizes.get("m", columns) * columns > routing.MOST_ENTRIES_OF_SMALL_ROUTINE
+
+
+def unrolls(name: str, sizes: Sizes, team: int) -> bool:
     columns = sizes.get("n", 0)
     rows = sizes.get("m", columns)
+    if team > 1 and name in OPERATIONS and is_large(sizes):
+        return False
     if name in _SPECTRAL:
         return rows == columns <= _LARGEST_JACOBI
     if name in _LARGEST_UNROLLED:
@@ -98,7 +106,7 @@ def is_routine(node: Node) -> bool:
 def fits(node: Node, width: int, team: int) -> bool:
     """Whether a warp with this many members, each with this many threads, can make the call."""
     target, values = node["call_target_name"], (*node.operands, *node.results)
-    if unrolls(short_name(target), sizes_of(target, values) or {}):
+    if unrolls(short_name(target), sizes_of(target, values) or {}, team):
         return True
     if short_name(target) not in OPERATIONS:
         return False
@@ -117,6 +125,6 @@ def why_unsupported(node: Node) -> str | None:
     sizes = _checked_sizes(node, target) if node.operands else None
     if sizes is None:
         return "it does not match its target's signature"
-    if name in _SPECTRAL and sizes.get("p") and not unrolls(name, sizes):
+    if name in _SPECTRAL and sizes.get("p") and not unrolls(name, sizes, 1):
         return "in a kernel its vectors could have other signs"  # The target has another method.
     return None if fits(node, 1, LANES) else "its matrices are too large for a warp"
