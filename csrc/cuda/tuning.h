@@ -83,6 +83,9 @@ inline constexpr int kMostSeparateVectors = 8;
 inline constexpr int kReflectorEntriesAThread = 2;
 // Up to this order, the merges of a level share one launch for their vectors.
 inline constexpr int kLargestPlainMerge = 48;
+// cuSOLVER serves a batch of up to the order over this, for Cholesky, LU and eigh.
+inline constexpr int kOrderForEachVendorCall[] = {256, 256, 256};
+inline constexpr int kSpareVendorEntries = 1 << 21;
 
 // Products. Small blocks keep copies in flight while other blocks multiply.
 

@@ -2,7 +2,7 @@
 _jaxkernels_wrap_sources(EMULATED_SOURCES emulated cc ${CUDA_SOURCES})
 add_kernel_library(jaxkernels_emulated ${EMULATED_SOURCES} ${GENERIC_SOURCES}
   ${CMAKE_CURRENT_LIST_DIR}/emulator.cc ${CMAKE_CURRENT_LIST_DIR}/fused_launch.cc
-  ${PROJECT_SOURCE_DIR}/csrc/cuda/fused/handler.cc)
+  ${CMAKE_CURRENT_LIST_DIR}/no_cusolver.cc ${PROJECT_SOURCE_DIR}/csrc/cuda/fused/handler.cc)
 target_include_directories(jaxkernels_emulated BEFORE PRIVATE ${CMAKE_CURRENT_LIST_DIR})
 target_link_libraries(jaxkernels_emulated PRIVATE ${CMAKE_DL_LIBS})
 # Inlining everything, as nvcc does, would take minutes.

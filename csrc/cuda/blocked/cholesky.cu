@@ -6,6 +6,7 @@
 #include "cuda/blocked/entries.h"
 #include "cuda/blocked/panel.h"
 #include "cuda/blocked/product_tile.h"
+#include "cuda/blocked/vendor.h"
 #include "registry/dispatch.h"
 
 namespace jaxkernels::blocked {
@@ -95,7 +96,8 @@ struct BelowCorner {
     team.Sync();
     ShareEntriesOf(team, a, count, kPanelWidth,
                    [&](int i, int j) { factor(top + i, first + j) = memory.rows[i][j]; });
-    ShareEntriesOf(team, a, kPanelWidth, count, [&](int j, int i) { factor(first + j, top + i) = S{}; });
+    ShareEntriesOf(team, a, kPanelWidth, count,
+                   [&](int j, int i) { factor(first + j, top + i) = S{}; });
     if (probe != 0) status[member] = kStatusNonFinite;
   }
 
@@ -146,7 +148,9 @@ struct BelowCorner {
 };
 
 template <class S>
-__global__ void __launch_bounds__(kTileThreads, sizeof(S) == 4 ? 4 : sizeof(S) == 8 ? 3 : 2)
+__global__ void __launch_bounds__(kTileThreads, sizeof(S) == 4   ? 4
+                                                : sizeof(S) == 8 ? 3
+                                                                 : 2)
     FactorBelowCorner(const __grid_constant__ BelowCorner<S> panel, const BlockTeam team,
                       int parts) {
   const int top = panel.first + kPanelWidth + blockIdx.x % parts * panel.kRows;
@@ -154,17 +158,19 @@ __global__ void __launch_bounds__(kTileThreads, sizeof(S) == 4 ? 4 : sizeof(S) =
 }
 
 template <class S>
-void RunCholesky(const Wave& wave, const CholeskyProblem& problem) {
-  using Below = BelowCorner<S>;
-  const int n = problem.n, order = std::min(n, kPanelWidth);
-  const Given<S> given{wave.Operand<S>(0, n, n).TransposedIf(!problem.lower), problem.symmetrize};
-  const Stack<S> a = wave.Result<S>(0, n, n).TransposedIf(!problem.lower);
-  int32_t* const status = wave.Result<int32_t>(1, 1, 1).data;
-  const auto first_corner = [=] __device__(int member, int i, int j) {
+void CopyCorner(const Wave& wave, const Stack<S>& a, const Given<S>& given, int n,
+                int32_t* status) {
+  const auto lower_triangle = [=] __device__(int member, int i, int j) {
     return j <= i ? given.At(given.stack.Of(member), i, j) : S{};
   };
-  ClearStatus(wave, status);
-  Assign(wave, a, order, order, first_corner, status);
+  Assign(wave, a, n, n, lower_triangle, status);
+}
+
+template <class S>
+void FactorByPanels(const Wave& wave, const Stack<S>& a, const Given<S>& given, int n,
+                    int32_t* status) {
+  using Below = BelowCorner<S>;
+  CopyCorner(wave, a, given, std::min(n, kPanelWidth), status);
   for (int j = 0; j < n; j += kPanelWidth) {
     FactorCorner(wave, a, j, std::min(n - j, kPanelWidth), status);
     const int next = j + kPanelWidth;
@@ -179,6 +185,21 @@ void RunCholesky(const Wave& wave, const CholeskyProblem& problem) {
                 Below{given, a, {a}, {a.ConjugatedIf(true)}, status, n, j, long_sums},
                 BlockTeam{{kTileThreads, 1}}, parts);
   }
+}
+
+template <class S>
+void RunCholesky(Wave wave, const CholeskyProblem& problem, const Vendor* vendor) {
+  const int n = problem.n;
+  const Given<S> given{wave.Operand<S>(0, n, n).TransposedIf(!problem.lower), problem.symmetrize};
+  const Stack<S> a = wave.Result<S>(0, n, n).TransposedIf(!problem.lower);
+  int32_t* const status = wave.Result<int32_t>(1, 1, 1).data;
+  ClearStatus(wave, status);
+  if (vendor) {
+    CopyCorner(wave, a, given, n, status);
+    NoteFailures(wave, status, vendor->Run(wave, a, Stack<int32_t>{}));
+  } else {
+    FactorByPanels(wave, a, given, n, status);
+  }
   SpoilFailed(wave, a, n, n, status, /*lower_only=*/true);
 }
 
@@ -186,7 +207,11 @@ void RunCholesky(const Wave& wave, const CholeskyProblem& problem) {
 
 bool Cholesky(const Call& call, const CholeskyProblem& problem) {
   return WithElement(call.dtype, [&]<class S>() {
-    return ForEachWave(call, [&](const Wave& wave) { RunCholesky<S>(wave, problem); });
+    // By columns, our lower triangle is the upper one of the transpose.
+    const cusolver::Task task{cusolver::Task::kCholesky, problem.n, problem.n, problem.lower};
+    return ForEachWave(call, task, [&](const Wave& wave, const Vendor* vendor) {
+      RunCholesky<S>(wave, problem, vendor);
+    });
   });
 }
 

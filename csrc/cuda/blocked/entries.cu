@@ -9,6 +9,13 @@ void ClearStatus(const Wave& wave, int32_t* status) {
   });
 }
 
+void NoteFailures(const Wave& wave, int32_t* status, const int32_t* info, int32_t failure) {
+  ForEachPart(wave, OneBlock(1), [=] __device__(const BlockTeam& team, int member, int) {
+    if (team.Rank() != 0 || status[member] != 0 || info[member] == 0) return;
+    status[member] = failure != 0 ? failure : info[member];
+  });
+}
+
 template <class S>
 void Copy(const Wave& wave, const Stack<S>& to, const Stack<S>& from, int rows, int columns,
           int32_t* status) {

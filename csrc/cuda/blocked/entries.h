@@ -7,6 +7,9 @@ namespace jaxkernels::blocked {
 
 void ClearStatus(const Wave& wave, int32_t* status);
 
+// A member whose status is 0 and whose `info` is not gets `failure`, or with 0 its `info`.
+void NoteFailures(const Wave& wave, int32_t* status, const int32_t* info, int32_t failure = 0);
+
 // If there is a status, it notes entries that are not finite.
 template <class S>
 void Copy(const Wave& wave, const Stack<S>& to, const Stack<S>& from, int rows, int columns,

@@ -5,6 +5,7 @@
 #include "cuda/blocked/entries.h"
 #include "cuda/blocked/product.h"
 #include "cuda/blocked/substitution.h"
+#include "cuda/blocked/vendor.h"
 #include "registry/dispatch.h"
 
 namespace jaxkernels::blocked {
@@ -48,6 +49,17 @@ void FactorLu(const Wave& wave, const Stack<S>& a, int m, int n, const Stack<int
 }
 
 template <class S>
+void FactorByVendor(Wave wave, const Vendor& vendor, const Stack<S>& a,
+                    const Stack<int32_t>& pivots, int32_t* status) {
+  const int m = vendor.task.m, steps = std::min(m, vendor.task.n);
+  NoteFailures(wave, status, vendor.Run(wave, a, pivots));
+  ForEachPart(wave, OneBlock(steps), [=] __device__(const BlockTeam& team, int member, int) {
+    int32_t* const others = pivots.Of(member).data;
+    Share(team, 0, steps, [&](int i) { others[i] = SafePivot(others[i] - 1, i, m); });
+  });
+}
+
+template <class S>
 void StoreDeterminant(const Wave& wave, bool log, const Stack<S>& lu, const Stack<int32_t>& pivots,
                       int n) {
   S* const values = wave.Result<S>(0, 1, 1).data;
@@ -67,12 +79,14 @@ void StoreDeterminant(const Wave& wave, bool log, const Stack<S>& lu, const Stac
 }
 
 template <class S>
-void RunLu(Wave wave, const LuProblem& problem) {
+void RunLu(Wave wave, const LuProblem& problem, const Vendor* vendor) {
   const int m = problem.m, n = problem.n, k = problem.k;
   const LuGoal goal = problem.goal;
   const bool factors = goal == LuGoal::kFactors;
   const bool determinant = goal == LuGoal::kDet || goal == LuGoal::kSlogdet;
-  const Stack<S> a = factors ? wave.Result<S>(0, m, n) : wave.Scratch<S>(n, n);
+  const Stack<S> a = vendor    ? wave.Scratch<S>(n, m).Transposed()
+                     : factors ? wave.Result<S>(0, m, n)
+                               : wave.Scratch<S>(n, n);
   const Stack<int32_t> pivots =
       factors ? wave.Result<int32_t>(1, 1, std::min(m, n)) : wave.Scratch<int32_t>(1, n);
   int32_t* const status =
@@ -80,7 +94,9 @@ void RunLu(Wave wave, const LuProblem& problem) {
           .data;
   ClearStatus(wave, status);
   Copy(wave, a, wave.Operand<S>(0, m, n), m, n, status);
-  FactorLu(wave, a, m, n, pivots, status);
+  vendor ? FactorByVendor(wave, *vendor, a, pivots, status)
+         : FactorLu(wave, a, m, n, pivots, status);
+  if (vendor && factors) Copy(wave, wave.Result<S>(0, m, n), a, m, n);
   if (determinant) return StoreDeterminant(wave, goal == LuGoal::kSlogdet, a, pivots, n);
   if (factors) return;
   const Stack<S> x = wave.Result<S>(0, n, k);
@@ -93,7 +109,10 @@ void RunLu(Wave wave, const LuProblem& problem) {
 
 bool Lu(const Call& call, const LuProblem& problem) {
   return WithElement(call.dtype, [&]<class S>() {
-    return ForEachWave(call, [&](const Wave& wave) { RunLu<S>(wave, problem); });
+    const cusolver::Task task{cusolver::Task::kLu, problem.m, problem.n};
+    return ForEachWave(call, task, [&](const Wave& wave, const Vendor* vendor) {
+      RunLu<S>(wave, problem, vendor);
+    });
   });
 }
 

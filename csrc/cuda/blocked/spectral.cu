@@ -4,13 +4,31 @@
 #include "cuda/blocked/divide_and_conquer.h"
 #include "cuda/blocked/entries.h"
 #include "cuda/blocked/reductions.h"
+#include "cuda/blocked/vendor.h"
 #include "registry/dispatch.h"
 
 namespace jaxkernels::blocked {
 namespace {
 
+// By columns `a` is its own conjugate, and so are the vectors that it gets.
 template <class S>
-void RunEigh(Wave wave) {
+void DiagonalizeByVendor(Wave wave, const Vendor& vendor, const Stack<S>& a, const RealOf<S>* units,
+                         int32_t* status) {
+  using R = RealOf<S>;
+  const int n = vendor.task.n;
+  const Stack<R> values = wave.Result<R>(0, 1, n);
+  NoteFailures(wave, status, vendor.Run(wave, a, values), kStatusUnconverged);
+  Assign(wave, values, 1, n, [=] __device__(int member, int, int j) {
+    return status[member] == 0 ? values.Of(member)(0, j) * units[member] : NotANumber<R>();
+  });
+  if (!vendor.task.vectors) return;
+  Assign(wave, wave.Result<S>(1, n, n), n, n, [=] __device__(int member, int i, int j) {
+    return status[member] == 0 ? Conj(a.Of(member)(j, i)) : AllNaN<S>();
+  });
+}
+
+template <class S>
+void RunEigh(Wave wave, const Vendor* vendor) {
   using R = RealOf<S>;
   const Call& call = wave.call();
   const int n = call.Size('n');
@@ -28,6 +46,7 @@ void RunEigh(Wave wave) {
                                    : Conj(input(j, i));
   });
   Scale(wave, a, n, n, units, status);
+  if (vendor) return DiagonalizeByVendor(wave, *vendor, a, units, status);
   const Reflectors<S> q = Tridiagonalize(wave, a, n, tau, band);
   const Spectrum<R> spectrum =
       Diagonalize<R, false>(wave, band, n, units, wave.Result<R>(0, 1, n), status);
@@ -80,7 +99,9 @@ void RunSvd(Wave wave) {
 }  // namespace
 
 bool Eigh(const Call& call) {
-  return WithElement(call.dtype, [&]<class S>() { return ForEachWave(call, RunEigh<S>); });
+  const int n = call.Size('n');
+  const cusolver::Task task{cusolver::Task::kEigh, n, n, false, call.Size('p') > 0};
+  return WithElement(call.dtype, [&]<class S>() { return ForEachWave(call, task, RunEigh<S>); });
 }
 
 bool Svd(const Call& call) {

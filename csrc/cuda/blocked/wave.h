@@ -18,6 +18,7 @@ class Wave {
       : call_(call), first_(first), count_(count), most_bytes_(most_bytes) {}
 
   const Call& call() const { return call_; }
+  int count() const { return count_; }
 
   template <class T>
   Stack<T> Operand(int index, int rows, int columns) const {

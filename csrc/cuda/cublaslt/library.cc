@@ -1,26 +1,21 @@
 #include "cuda/cublaslt/library.h"
 
-#include <dlfcn.h>
-
 #include <map>
 #include <mutex>
 #include <stdexcept>
 #include <string>
 
+#include "cuda/runtime/nvidia_library.h"
+
 namespace jaxkernels::cublaslt {
 namespace {
 
 void* Open() {
-  const std::string major = std::to_string(CUBLAS_VER_MAJOR), name = "libcublasLt.so." + major;
-  if (void* loaded = dlopen(name.c_str(), RTLD_LAZY | RTLD_NOLOAD)) return loaded;
-  // The wheel's comes before the system's, because XLA's cuBLAS will bind to the one loaded first.
-  const std::string in_wheel = "$ORIGIN/../../nvidia/cu" + major + "/lib/" + name;
-  for (const std::string& path : {in_wheel, name}) {
-    if (void* library = dlopen(path.c_str(), RTLD_LAZY)) return library;
-  }
-  const std::string why = dlerror();
+  if (void* library = OpenNvidiaLibrary("cublas", "libcublasLt", CUBLAS_VER_MAJOR)) return library;
+  const std::string why = dlerror(), major = std::to_string(CUBLAS_VER_MAJOR);
   throw std::runtime_error("cannot load cuBLASLt (" + why + "). Install nvidia-cublas " + major +
-                           ", or add the folder of " + name + " to LD_LIBRARY_PATH");
+                           ", or add the folder of libcublasLt.so." + major +
+                           " to LD_LIBRARY_PATH");
 }
 
 }  // namespace

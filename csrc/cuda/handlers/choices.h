@@ -12,7 +12,8 @@
 
 namespace jaxkernels {
 
-// JAXKERNELS_CUDA_KERNELS, by which tests and benchmarks ask for `generic` or `blocked` ones.
+// JAXKERNELS_CUDA_KERNELS, by which tests and benchmarks ask for `generic`, `blocked` or
+// `cusolver`.
 inline std::string_view WantedKernels() {
   static const std::string given = [] {
     const char* const text = std::getenv("JAXKERNELS_CUDA_KERNELS");
@@ -26,7 +27,8 @@ inline bool MayUseTuned() { return WantedKernels() != "generic"; }
 // Whether a call goes to cuda/blocked. Its largest matrix has these sides.
 inline bool UsesBlocked(const Call& call, bool too_large_for_a_block, int rows, int columns) {
   if (!MayUseTuned()) return false;
-  if (!too_large_for_a_block && (WantedKernels() != "blocked" || rows == 0)) return false;
+  const bool asked = WantedKernels() == "blocked" || WantedKernels() == "cusolver";
+  if (!too_large_for_a_block && (!asked || rows == 0)) return false;
   constexpr int64_t kOverhang = 128;  // Of a tile.
   Require((rows + kOverhang) * (columns + kOverhang) <= INT_MAX,
           "the matrices are too large: an array holds fewer than 2^31 numbers");

@@ -18,7 +18,9 @@ from jaxkernels._src.fusion.lanes import ir
 from jaxkernels._src.routing import cuda_fusion
 from jaxkernels._src.routing.fusion import Census
 
-MACHINE = ir.Machine(0, 64, has_fma=True, has_rounding=True, has_library=True, prefetches=True, can_lodge=False)
+MACHINE = ir.Machine(
+    0, 64, has_fma=True, has_rounding=True, has_library=True, prefetches=True, can_lodge=False
+)
 _MOST_BUFFERS = 4096 // 8 - 3  # A kernel's parameters, less those that the back end adds.
 
 

@@ -1,4 +1,4 @@
-"""The operation in csrc/algorithms/ops that a kernel runs for each target, where it is not unrolled."""
+"""The operation in csrc/algorithms/ops that a kernel runs for a call that is not unrolled."""
 
 from typing import NamedTuple
 

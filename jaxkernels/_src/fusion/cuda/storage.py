@@ -55,10 +55,9 @@ def _computed_indices(body: ir.Block, width: int, team: int) -> set[Array]:
             found.add(item.array)
         elif isinstance(item, ir.Routine) and routines.Use(item, width, team).computes_indices:
             found.update(item.reads(), item.writes())
-        elif isinstance(item, ir.Declare) and item.array.size > _MOST_IN_REGISTERS:
-            found.add(item.array)
-        elif team > 1 and isinstance(item, ir.Transfer):
-            found.add(item.array)
+        elif isinstance(item, ir.Declare | ir.Transfer):
+            by_team = team > 1 and isinstance(item, ir.Transfer)
+            found.update([item.array] * (by_team or item.array.size > _MOST_IN_REGISTERS))
         elif isinstance(item, ir.Loop) and item.shared:
             found.update(x.array for x in item.body.walk() if isinstance(x, ir.Store))
     return found
@@ -120,4 +119,6 @@ def allocate(body: ir.Block, width: int, team: int, shared_room: int, suspends: 
     storage = Storage(homes, lane_bytes, -(-shared_bytes * width // 16) * 16, saved)
     if team == 1:
         return storage
-    return dataclasses.replace(storage, fences=fences.find(body, storage.is_common, storage.overlap))
+    return dataclasses.replace(
+        storage, fences=fences.find(body, storage.is_common, storage.overlap)
+    )

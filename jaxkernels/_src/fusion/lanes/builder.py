@@ -114,7 +114,9 @@ class Builder:
 
     def of_rank(self, x: Scalar, rank: Scalar | int) -> Scalar:
         """What `x` is in another of the team's threads."""
-        return x if x.op == "const" else self._intern("of_rank", x.dtype, (x, self.rank().like(rank)))
+        return (
+            x if x.op == "const" else self._intern("of_rank", x.dtype, (x, self.rank().like(rank)))
+        )
 
     def deal(self, trip: Scalar | int, count: int) -> tuple[Scalar, Scalar]:
         """This thread's number below `count`, and whether it has one. If not it gets the last."""

@@ -12,7 +12,15 @@ from jaxkernels._src.fusion.graph.nodes import Node
 from jaxkernels._src.fusion.lanes.ir import BOOL, INT32, INT64, Prefetch, Scalar
 from jaxkernels._src.fusion.lowering import tensors
 from jaxkernels._src.fusion.lowering.scope import Scope
-from jaxkernels._src.fusion.lowering.tensors import Cells, Index, Position, Shape, Stored, Tensor, View
+from jaxkernels._src.fusion.lowering.tensors import (
+    Cells,
+    Index,
+    Position,
+    Shape,
+    Stored,
+    Tensor,
+    View,
+)
 from jaxkernels._src.fusion.scalars.complex import Element
 
 # A write that may land in up to this many places is a select in each of them.
