@@ -21,7 +21,6 @@ import jaxkernels
 from benchmarks import machine, measure, report
 from benchmarks.operation import LEAST_RATIO
 from benchmarks.programs import catalog, memory
-from jaxkernels._src.routing import cost_model
 
 PROGRAMS = catalog.PLAIN | catalog.LIBRARY
 SIDES = {
@@ -38,7 +37,7 @@ class Side(NamedTuple):
 
 
 def compile_sides(name: str, scale: int, sides: list[str]) -> dict[str, Side]:
-    function, arguments = PROGRAMS[name](scale)
+    function, arguments = catalog.make(name, scale)
     traced, compiled = jax.jit(function).trace(*arguments), {}
     for side in sides:
         with SIDES[side]():
@@ -124,7 +123,6 @@ def parse_options() -> argparse.Namespace:
     add("--scale", type=int, default=1, help="multiplies each batch")
     add("--exclude", nargs="+", default=[], metavar="OP", help="operations to leave with stock JAX")
     add("--skip-unfused", action="store_true", help="do not time fuse=False")
-    add("--fuse-on-cuda", action="store_true", help="on a GPU, fuse where the cost model would")
     add("--seconds", type=float, default=1, help="the time to spend on each program")
     add("--json", type=Path, help="write every measurement to this file")
     options = parser.parse_args()
@@ -136,7 +134,6 @@ def parse_options() -> argparse.Namespace:
 def main() -> None:
     machine.prepare()
     options = parse_options()
-    cost_model.BY_DEFAULT["cuda"] |= options.fuse_on_cuda
     for side in ("unfused", "ours"):
         SIDES[side] = functools.partial(SIDES[side], exclude=options.exclude)
     sides = [side for side in SIDES if side != "unfused" or not options.skip_unfused]

@@ -1,5 +1,6 @@
 """Every program by name, and how closely two correct implementations of it agree."""
 
+from benchmarks import machine
 from benchmarks.programs import (
     differential_equations,
     inference,
@@ -8,7 +9,7 @@ from benchmarks.programs import (
     simulation,
     solvers,
 )
-from benchmarks.programs.data import Maker
+from benchmarks.programs.data import Maker, Program
 
 
 def _by_name(*makers: Maker) -> dict[str, Maker]:
@@ -53,6 +54,49 @@ LIBRARY = _by_name(
     simulation.particle_filter,
     simulation.mpm_step,
 )
+
+# A GPU gets batches this many times larger: 1,024 to 4,096 members that each run a long loop, or
+# else as many as stock JAX takes some milliseconds over.
+GPU_SCALES = {
+    "kalman_grad": 16,
+    "point_normals": 16,
+    "vecchia_gp": 16,
+    "stability_map": 1,  # Stock JAX takes each matrix to the CPU.
+    "shampoo_roots": 16,
+    "flow_logdet": 64,
+    "ekf_sequential": 1,
+    "monte_carlo_paths": 1,
+    "rnn_grad": 4,
+    "diffrax_stiff": 16,
+    "diffrax_grad": 4,
+    "diffrax_ensemble": 4,
+    "diffrax_checkpointed": 8,
+    "diffrax_backsolve": 8,
+    "diffrax_sde": 16,
+    "lineax_calibration": 32,
+    "optimistix_lm": 16,
+    "optimistix_fits": 32,
+    "optimistix_roots": 32,
+    "optimistix_bfgs": 32,
+    "numpyro_panel": 16,
+    "numpyro_chains": 4,
+    "blackjax_nuts": 8,
+    "dynamax_smoother": 16,
+    "dynamax_hmm": 8,
+    "tinygp_light_curves": 8,
+    "tinygp_dense": 16,
+    "jaxlie_poses": 16,
+    "ilqr": 16,
+    "mjx_steps": 16,
+    "particle_filter": 8,
+    "mpm_step": 16,
+}
+
+
+def make(name: str, scale: int = 1) -> Program:
+    """With the batch for JAX's default device, times `scale`."""
+    return (PLAIN | LIBRARY)[name](scale * (GPU_SCALES[name] if machine.is_gpu() else 1))
+
 
 TOLERANCES = {"float32": 1e-3, "float64": 1e-9}
 

@@ -18,7 +18,6 @@ from benchmarks import machine, measure, report, runner
 from benchmarks.programs import catalog
 from jaxkernels._src.export.bundle import write_bundle
 from jaxkernels._src.export.program import stored_as
-from jaxkernels._src.routing import cost_model
 
 PROGRAMS = catalog.PLAIN | catalog.LIBRARY
 LIMIT = 1.1
@@ -34,7 +33,7 @@ def _timed(run: Callable[..., Any], *arguments: Any) -> Callable[[], Any]:
 
 
 def compare(name: str, dtype: str, folder: Path, platform: str, seconds: float) -> report.Row:
-    function, arguments = PROGRAMS[name](1)
+    function, arguments = catalog.make(name)
     arrays = [_stored(x) for x in jax.tree.leaves(arguments)]
     with jaxkernels.enabled():
         jitted = jax.jit(function).lower(*arguments).compile()
@@ -76,7 +75,6 @@ def main() -> None:
     machine.prepare()
     jax.config.update("jax_enable_x64", options.dtype == "float64")
     platform = "cuda" if machine.is_gpu() else "cpu"
-    cost_model.BY_DEFAULT[platform] = True
 
     rows = []
     with tempfile.TemporaryDirectory() as root:

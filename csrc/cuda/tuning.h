@@ -30,8 +30,7 @@ inline constexpr int kLargestFullBasis = 256;
 
 // Kernels with a member in each thread's registers: their largest orders.
 
-inline constexpr int kLargestDecompositionAlone = 4;
-constexpr int LargestFactorizationAlone(size_t entry_bytes, bool complex) {
+constexpr int LargestOrderAlone(size_t entry_bytes, bool complex) {
   return complex ? 4 : entry_bytes == 4 ? 8 : 6;
 }
 
@@ -62,11 +61,9 @@ inline constexpr int kOrmqrEntriesAThread = 32, kEntriesAThreadForFew = 2;
 inline constexpr int kWantedSlotBytesABlock = 56 * 1024;
 constexpr int SlotBlockThreads(int team_threads) { return team_threads < 8 ? 128 : 256; }
 
-// Whether QR is faster with a column in each thread's registers. It is not for a matrix that would
-// be mostly padding, or whose columns take too many registers.
-constexpr bool QrKeepsColumns(int long_side, int short_side, size_t entry_bytes) {
-  return long_side <= 2 * short_side && ((long_side >= 7 && long_side <= 16) ||
-                                         (entry_bytes == 4 && long_side >= 20 && long_side <= 32));
+// Whether a real QR is faster on a tile in registers. It is not if that would be mostly padding.
+constexpr bool QrFillsATile(int long_side, int short_side) {
+  return long_side >= 5 && long_side <= 2 * short_side;
 }
 // Where divide and conquer overtakes QR iteration.
 inline constexpr int kLeastDividedOrder = 28;
@@ -83,8 +80,8 @@ inline constexpr int kMostSeparateVectors = 8;
 inline constexpr int kReflectorEntriesAThread = 2;
 // Up to this order, the merges of a level share one launch for their vectors.
 inline constexpr int kLargestPlainMerge = 48;
-// cuSOLVER serves a batch of up to the order over this, for Cholesky, LU and eigh.
-inline constexpr int kOrderForEachVendorCall[] = {256, 256, 256};
+// cuSOLVER serves one matrix, and another for each so much of the order, for Cholesky, LU and eigh.
+inline constexpr int kOrderForEachVendorCall[] = {384, 256, 448};
 inline constexpr int kSpareVendorEntries = 1 << 21;
 
 // Products. Small blocks keep copies in flight while other blocks multiply.

@@ -13,7 +13,6 @@ import jaxkernels
 from jaxkernels._src.core import registry
 from jaxkernels._src.fusion.cuda import backend, encoding, nvrtc, toolchain
 from jaxkernels._src.fusion.cuda.grid import Device
-from jaxkernels._src.routing import cost_model
 
 H100 = Device(90, 132)
 
@@ -49,9 +48,9 @@ def driver(monkeypatch, tmp_path):
 
 
 @pytest.mark.usefixtures("compiler", "driver")
-def test_only_always_fuses():
-    assert encoding.TARGET not in lower(fuse=True)
-    text = lower()
+def test_a_kernel_is_a_cubin_for_this_gpu():
+    assert encoding.TARGET not in lower(fuse=False)
+    text = lower(fuse=True)
     assert 'cubin = "\\7FELF' in text
     assert 'ptx = ""' in text
     assert "stablehlo.while" not in text
@@ -68,9 +67,29 @@ def test_only_always_fuses():
         (lambda x: lax.fori_loop(0, 9, lambda _, x: jnp.tanh(x @ x), x), (64, 32, 32), False),
     ],
 )
-def test_the_cost_model_declines_what_xla_does_well(function, shape, fused, compiler, monkeypatch):
-    monkeypatch.setitem(cost_model.BY_DEFAULT, "cuda", True)
+def test_the_cost_model_declines_what_xla_does_well(function, shape, fused, compiler):
     assert (encoding.TARGET in lower(function, shape, fuse=True)) == fused
+
+
+@pytest.mark.usefixtures("compiler", "driver")
+@pytest.mark.parametrize("total", [lax.cumsum, lax.cumprod, lax.cummax, lax.cumlogsumexp])
+def test_running_totals_fuse_or_stay_as_jax_wrote_them(total):
+    def program(x):
+        x = lax.fori_loop(0, 300, lambda _, x: jnp.sin(total(x, 1)), x)
+        return total(x, 0)
+
+    text = lower(program, fuse=True)
+    assert "stablehlo.while" not in text
+    assert text.count("chlo.scan") + text.count("stablehlo.reduce_window") == 1
+
+
+@pytest.mark.usefixtures("compiler", "driver")
+@pytest.mark.parametrize(("batch", "in_teams"), [(500, True), (500_000, False)])
+def test_a_small_batch_gets_teams(batch, in_teams, monkeypatch, tmp_path):
+    monkeypatch.setenv("JAXKERNELS_FUSION_DUMP", str(tmp_path / "dump"))
+    lower(lambda x: lax.fori_loop(0, 300, lambda _, x: jnp.tanh(x @ x), x), (batch, 5, 5), True)
+    (source,) = (tmp_path / "dump").glob("*.cu")
+    assert ("ReadByTeam" in source.read_text()) == in_teams
 
 
 @pytest.mark.usefixtures("compiler", "driver")

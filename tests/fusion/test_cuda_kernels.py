@@ -34,13 +34,20 @@ def assert_all_fused(function, *arguments, tolerance=1e-9):
     assert "stablehlo.while" not in text
 
 
-@pytest.mark.parametrize("seed", [10, 17])
+def teams(*sizes):
+    return pytest.mark.parametrize("team", sizes, indirect=True)
+
+
+@pytest.mark.parametrize(
+    ("seed", "team"), [(10, 1), (17, 1), (4, 8), (13, 16), (20, 32)], indirect=["team"]
+)
 def test_a_drawn_program_gives_the_unfused_results(seed, monkeypatch):
     monkeypatch.setattr(routing, "EXPANSIONS", routing.EXPANSIONS[(0, 0, -2, -1)[seed % 4] :])
     function, arguments = random_programs.draw(seed)
     assert CALL in compare(function, *arguments)
 
 
+@teams(1, 8)
 def test_members_are_read_and_written_in_every_layout():
     def member(short, long, runs, across, flags, z):
         total = short.sum() + long[::7].sum() + runs.sum() + across.sum() + flags.sum() + z.real[0]
@@ -53,6 +60,7 @@ def test_members_are_read_and_written_in_every_layout():
         assert_all_fused(jax.vmap(member, axes, axes), *arguments)
 
 
+@teams(1, 16)
 def test_workers_reuse_their_workspace_and_sums_are_repeatable(monkeypatch):
     monkeypatch.setattr(routing, "most_workers", lambda *_: 4)
 
@@ -91,6 +99,7 @@ def voting(x, limit=jnp.inf, complain=None):
     return lax.while_loop(lambda c: (c[1] < jnp.where(c[0][:, 0] > 9.9, 21, 12)).any(), step, start)
 
 
+@teams(1, 8)
 @pytest.mark.parametrize("batch", BATCHES)
 def test_votes_span_the_batch(batch):
     x = draw(batch, 2)
@@ -199,24 +208,88 @@ def pencils(a, definite, b):
 
 
 @pytest.mark.parametrize(
-    ("member", "dtype", "unrolled"),
+    ("member", "dtype", "unrolled", "team"),
     [
-        (solvers, "float32", True),
-        (solvers, "complex128", True),
-        (solvers, "complex128", False),
-        (decompositions, "complex128", True),
-        (decompositions, "float32", False),
-        (iterations, "float64", False),
-        (structured, "float32", True),
-        (pencils, "float64", True),
+        (solvers, "float32", True, 8),
+        (solvers, "complex128", True, 1),
+        (solvers, "complex128", False, 1),
+        (solvers, "float64", False, 32),
+        (decompositions, "complex128", True, 1),
+        (decompositions, "float32", False, 1),
+        (iterations, "float64", False, 8),
+        (structured, "float32", True, 1),
+        (pencils, "float64", True, 16),
     ],
+    indirect=["team"],
 )
-def test_linear_algebra_runs_in_the_thread(member, dtype, unrolled, monkeypatch):
+def test_linear_algebra_runs_in_the_kernel(member, dtype, unrolled, monkeypatch):
     monkeypatch.setattr(routing, "unrolls", lambda *_: unrolled)
     a, b = draw(6, 3, 3, dtype=dtype), draw(6, 3, 2, dtype=dtype)
     definite = positive_definite(seeded("definite"), (6, 3, 3), dtype)
     definite[1, 2, 2] = np.nan
     assert_all_fused(jax.vmap(member), a, definite, b, tolerance=2000 * np.finfo(dtype).eps)
+
+
+@teams(8, 32)
+@pytest.mark.parametrize("dtype", ["float64", "complex64"])
+def test_a_team_shares_tall_factors_long_sums_and_slow_functions(dtype):
+    def member(a, b):
+        def step(b, _):
+            reflectors, tau = jnp.linalg.qr(a * jnp.cos(b)[:, None], mode="raw")
+            c = jaxkernels.lax.linalg.ormqr(reflectors.T, tau, b[:, None], transpose=True)[:, 0]
+            sizes = jnp.abs(c)
+            totals = (
+                jnp.exp(c @ a / 50),
+                sizes.max(),
+                sizes.argmin(),
+                jnp.sort(sizes),
+                sizes.cumsum(),
+            )
+            return c.at[sizes.argmax()].set(0) / 2, totals
+
+        return lax.scan(step, b, length=3)
+
+    arguments = draw(11, 37, 3, dtype=dtype), draw(11, 37, dtype=dtype) / 4
+    assert_all_fused(jax.vmap(member), *arguments, tolerance=200 * np.finfo(dtype).eps)
+
+
+@teams(32)
+def test_arrays_that_outgrow_shared_memory_and_a_program_with_no_batch():
+    def program(x):
+        def step(_, x):
+            return jnp.tanh(jnp.roll(x, 1, 0).T + jnp.roll(x, 2, 1)) - x.mean()
+
+        return lax.fori_loop(0, 3, step, x)
+
+    assert_all_fused(program, draw(83, 83))
+
+
+@pytest.mark.skipif(not on_gpu(), reason="the CPU's targets change their method at other orders")
+@pytest.mark.parametrize(("n", "dtype"), [(8, "float32"), (6, "float64"), (4, "complex64")])
+def test_vectors_have_the_targets_signs(n, dtype):
+    def member(a):
+        return linalg.eigh(a + a.T.conj()), linalg.svd(a)
+
+    assert_all_fused(jax.vmap(member), draw(9, n, n, dtype=dtype), tolerance=1e-3)
+
+
+@pytest.mark.skipif(not on_gpu(), reason="the emulator divides as C++ does")
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_quotients_are_rounded_correctly_over_the_whole_range(dtype):
+    info, rng = np.finfo(dtype), seeded("quotients")
+    edges = np.array([0, info.smallest_subnormal, info.tiny, 1, 3, info.max, np.inf, np.nan], dtype)
+    edges = np.concatenate([edges, -edges])
+    drawn = rng.integers(0, 256, (2, 100_000 * info.bits // 8), np.uint8).view(dtype)
+    x, y = np.concatenate([np.reshape(np.meshgrid(edges, edges), (2, -1)), drawn], 1)
+    with jaxkernels.enabled(fuse="always"):
+        actual = np.asarray(jax.jit(lambda x, y: (x / y, x / 3, x / 4))(x, y))
+    with np.errstate(all="ignore"):
+        expected = np.stack([x / y, x / 3, x / 4])
+        is_normal = np.minimum(abs(x), abs(expected)) > info.tiny / info.eps**2
+    np.testing.assert_array_equal(actual[is_normal], expected[is_normal])
+    np.testing.assert_allclose(actual, expected, rtol=2 * info.eps, atol=info.smallest_subnormal)
+    known = ~np.isnan(expected)
+    np.testing.assert_array_equal(np.signbit(actual[known]), np.signbit(expected[known]))
 
 
 def test_a_thread_can_run_every_target_of_both_platforms():
@@ -229,7 +302,7 @@ def test_a_thread_can_run_every_target_of_both_platforms():
     ("function", "shape", "reason"),
     [
         (linalg.inv, (48, 48), "too large for a warp"),
-        (linalg.eigh, (5, 5), "its vectors could have other signs"),
+        (linalg.eigh, (7, 7), "its vectors could have other signs"),
     ],
 )
 def test_what_a_warp_cannot_hold_ends_a_region(function, shape, reason):

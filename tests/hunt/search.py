@@ -92,9 +92,9 @@ ITERATIONS = {
     "francis-complex-balanced": (EIG, COMPLEX, _FRANCIS_ORDERS),
     "tridiagonal": (EIGH, REAL + COMPLEX, (5, 7, 9, 14, 27)),
     "bidiagonal": (SVD, REAL + COMPLEX, (5, 7, 9, 14, 24, 40)),
-    # Above order 4, only for real matrices on Host.
-    "jacobi-eigh": (EIGH, REAL + COMPLEX, (2, 3, 4, 5, 6)),
-    "jacobi-svd": (SVD, REAL + COMPLEX, (2, 3, 4, 5, 6)),
+    # Above order 4 only for real matrices, and above 6 only in float32 on CUDA.
+    "jacobi-eigh": (EIGH, REAL + COMPLEX, (2, 3, 4, 5, 6, 7, 8)),
+    "jacobi-svd": (SVD, REAL + COMPLEX, (2, 3, 4, 5, 6, 7, 8)),
     # On CUDA. On Host these orders take the tridiagonal iteration.
     "divide-and-conquer": (EIGH, REAL + COMPLEX, (28, 33, 42, 65)),
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "algorithms/core/lane.h"
+#include "algorithms/core/quick_math.h"
 
 namespace jaxkernels::inline JK_ISA {
 
@@ -178,7 +179,11 @@ class Divisor {
   JK_INLINE explicit Divisor(T value) : value_(value) {}
   template <class X>
   JK_INLINE X Divide(X x) const {
-    return x / value_;
+    if constexpr (kOnGpu && std::is_same_v<X, T>) {
+      return Quotient(x, value_);
+    } else {
+      return x / value_;
+    }
   }
 
  private:

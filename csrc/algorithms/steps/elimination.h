@@ -35,7 +35,7 @@ JK_INLINE T Multiplier(T entry, T pivot) {
     const RealOf<T> squared = RoundedProduct(unit, Conj(unit)).re;
     return {product.re / squared, product.im / squared};
   } else {
-    return entry / pivot;
+    return Quotient(entry, pivot);
   }
 }
 

@@ -76,11 +76,36 @@ JK_OUTLINE void ReflectTiles(const Reflectors<T>& q, int first, int end, bool ad
   }
 }
 
+// For a few long columns, whose rows the team shares.
+template <class Team, class T>
+JK_INLINE void ReflectByRows(const Team& team, const Reflectors<T>& q, int j, T tau, Matrix<T> c,
+                             int columns) {
+  const auto v = [&](int i) JK_LAMBDA { return i == j ? FromParts<T>(1) : q.v(i, j); };
+  JK_ROLLED
+  for (int t = 0; t < columns; ++t) {
+    T weight = tau * Sum(team, j, q.rows, [&](int i) JK_LAMBDA { return Conj(v(i)) * c(i, t); });
+    Share(team, j, q.rows, [&](int i) JK_LAMBDA { c(i, t) = MinusProduct(c(i, t), v(i), weight); });
+  }
+  team.Sync();
+}
+
 // Multiplies C on the left by the product of reflectors [first, end), or by its adjoint.
 template <class Team, class T>
 JK_INLINE void Reflect(const Team& team, const Reflectors<T>& q, int first, int end, bool adjoint,
                        const Matrix<T>& c, int columns) {
   if (first >= end) return;
+  if constexpr (!Team::kAlone) {
+    constexpr int kRowsAReduction = 4;  // What it costs.
+    const int length = q.rows - first;
+    if (q.rows <= kLongestPlainSum && columns * (length / team.Size() + kRowsAReduction) < length) {
+      JK_ROLLED
+      for (int step = first; step < end; ++step) {
+        const int j = adjoint ? step : first + end - 1 - step;
+        ReflectByRows(team, q, j, adjoint ? Conj(q.tau[j]) : q.tau[j], c, columns);
+      }
+      return;
+    }
+  }
   ShareRuns(team, columns, [&](int j, int count) JK_LAMBDA {
     if (q.rows > kLongestPlainSum) {
       ReflectTiles<true>(q, first, end, adjoint, c.From(0, j), count);

@@ -31,7 +31,7 @@ template <class Run>
 bool ForEachWave(const Call& call, const cusolver::Task& task, const Run& run) {
   const int order = std::min(task.m, task.n);
   const bool faster = WantedKernels() != "blocked" && order > tuning::kLargestOrder &&
-                      call.batch * tuning::kOrderForEachVendorCall[task.routine] <= order;
+                      (call.batch - 1) * tuning::kOrderForEachVendorCall[task.routine] <= order;
   // A module may be saved where there is no GPU to ask, so this has to be ample.
   const int64_t estimate =
       (task.routine == task.kEigh ? 5 : 1) * int64_t{task.m} * task.n + tuning::kSpareVendorEntries;

@@ -17,7 +17,9 @@ void RunQr(const Call& call) {
   if (call.HasEmptyResults()) return;
   const int vectors = kGoal == QrGoal::kFactors ? problem.q_columns : 0;
   if (DecomposesBlocked(call, problem.m, problem.n, vectors) && blocked::Qr(call, problem)) return;
-  if (MayUseTuned() && (tuned::QrAlone(call, problem) || tuned::Qr(call, problem))) return;
+  if (MayUseTuned() &&
+      (tuned::QrAlone(call, problem) || tuned::QrOnTile(call, problem) || tuned::Qr(call, problem)))
+    return;
   RunOperationInOneKernel<kQr, QrOperation>(call, kGoal);
 }
 

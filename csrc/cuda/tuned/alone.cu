@@ -2,7 +2,7 @@
 #include "algorithms/ops/eigh.h"
 #include "algorithms/ops/qr.h"
 #include "algorithms/ops/svd.h"
-#include "cuda/tuned/staging.h"
+#include "cuda/tuned/tiles.h"
 #include "cuda/tuned/tuned.h"
 #include "registry/dispatch.h"
 
@@ -93,8 +93,8 @@ __global__ void GesddByThread(int64_t batch, SpectralBuffers buffers) {
 template <class Choose, class... Args>
 bool TryByThread(const Call& call, int rows, Choose choose, const Args&... args) {
   if (rows != call.Size('n')) return false;
-  return WithOrder<tuning::kLargestDecompositionAlone>(rows, [&](auto order) {
-    WithElement(call.dtype, [&]<class S>() {
+  return WithElement(call.dtype, [&]<class S>() {
+    return WithThreadOrder<S>(rows, [&](auto order) {
       Launch(choose(S{}, order), call, FixedTeam<1>{}.GridFor(call.batch), args...);
     });
   });

@@ -58,20 +58,27 @@ struct TileCholesky {
 
   // Returns a sum of ZeroIfFinite over the input.
   __device__ __forceinline__ RealOf<S> Load(const CholeskyProblem& problem, Matrix<S> slot) {
-    const int last = Max(problem.n - 1, 0);
     RealOf<S> probe = 0;
-    JK_UNROLL
-    for (int c = 0; c < Tile::kColumns; ++c) {
-      const int j = Min(Tile::Column(c), last);
+    // Rows past the last one repeat it, and such columns are zero.
+    const auto load = [&](auto entry_at) {
       JK_UNROLL
-      for (int r = Top(c); r < Tile::kRows; ++r) {
-        const int i = Min(Tile::Row(r), last);
-        const S below = slot(i, j), above = slot(j, i);
-        const S single = Select(problem.lower, below, Conj(above));
-        const S entry = Select(problem.symmetrize, HermitianMean(below, above), single);
-        a[r][c] = FromParts<S>(Re(entry), i == j ? 0 : Im(entry));
-        probe += ZeroIfFinite(Select(j <= i, a[r][c], S{}));
+      for (int c = 0; c < Tile::kColumns; ++c) {
+        const int j = Tile::Column(c);
+        JK_UNROLL
+        for (int r = Top(c); r < Tile::kRows; ++r) {
+          const int i = Min(Tile::Row(r), problem.n - 1);
+          const S entry = j <= (r == Top(c) ? i : problem.n - 1) ? entry_at(i, j) : S{};
+          a[r][c] = FromParts<S>(Re(entry), i == j ? 0 : Im(entry));
+          probe += ZeroIfFinite(a[r][c]);
+        }
       }
+    };
+    if (problem.symmetrize) {
+      load([&](int i, int j) { return HermitianMean(slot(i, j), slot(j, i)); });
+    } else if (problem.lower) {
+      load([&](int i, int j) { return slot(i, j); });
+    } else {
+      load([&](int i, int j) { return Conj(slot(j, i)); });
     }
     return probe;
   }
@@ -119,16 +126,24 @@ struct TileCholesky {
 
   __device__ __forceinline__ void Store(const CholeskyProblem& problem, Matrix<S> slot,
                                         bool failed) {
-    const Matrix<S> to = slot.TransposedIf(!problem.lower);
     const RealOf<S> scale = failed ? NotANumber<RealOf<S>>() : 1;
-    JK_UNROLL
-    for (int c = 0; c < Tile::kColumns; ++c) {
+    const auto store = [&](auto put) {
       JK_UNROLL
       for (int r = 0; r < Tile::kRows; ++r) {
-        const int i = Tile::Row(r), j = Tile::Column(c);
-        const S entry = r < Top(c) ? S{} : Select(problem.lower, a[r][c], Conj(a[r][c])) * scale;
-        if (i < problem.n && j < problem.n) to(i, j) = Select(j <= i, entry, S{});
+        if (Tile::Row(r) >= problem.n) continue;
+        JK_UNROLL
+        for (int c = 0; c < Tile::kColumns; ++c) {
+          const int i = Tile::Row(r), j = Tile::Column(c);
+          put(i, j, r > Top(c) || (r == Top(c) && j <= i) ? a[r][c] * scale : S{});
+        }
       }
+    };
+    if (problem.lower) {
+      store([&](int i, int j, S entry) { slot(i, j) = entry; });
+    } else {
+      store([&](int i, int j, S entry) {
+        if (j < problem.n) slot(j, i) = j <= i ? Conj(entry) : S{};
+      });
     }
   }
 };
@@ -143,7 +158,7 @@ __global__ void __launch_bounds__(Tile::Team::kBlockThreads, Tile::kBlocksAtOnce
              problem.symmetrize || !problem.lower);
 
   TileCholesky<S, Tile> tile;
-  const bool non_finite = Team{}.Any(tile.Load(problem, slots.Mine()) != 0 && problem.n > 0);
+  const bool non_finite = Team{}.Any(tile.Load(problem, slots.Mine()) != 0);
   const int good = tile.Factor(problem.n, buffers[Team{}.Index()]);
   const int status = non_finite ? kStatusNonFinite : good == problem.n ? 0 : good + 1;
   tile.Store(problem, slots.Mine(), status != 0);

@@ -1,5 +1,5 @@
 // geqrf, orgqr and the fused QR: one kernel that factors, forms Q, or does both.
-#include "cuda/tuned/columns.h"
+#include "cuda/tuned/householder.h"
 #include "cuda/tuned/tuned.h"
 #include "registry/dispatch.h"
 
@@ -23,9 +23,8 @@ struct QrMemory {
   MatrixSlots<S> slots;
 };
 
-template <class S, bool kShared, int kCapacity>
-__global__ void __launch_bounds__(SlotBounds<S, kCapacity>::kThreads,
-                                  SlotBounds<S, kCapacity>::kBlocks)
+template <class S, bool kShared>
+__global__ void __launch_bounds__(SlotBounds<S>::kThreads, SlotBounds<S>::kBlocks)
     QrByTeam(QrBuffers<S> problem, SlotTeam team, QrMemory<S> memory, Dense tau_shape) {
   const int m = problem.a_shape.rows.value, n = problem.a_shape.columns.value;
   const int reflectors = problem.reflectors;
@@ -49,11 +48,7 @@ __global__ void __launch_bounds__(SlotBounds<S, kCapacity>::kThreads,
     __syncthreads();
 
     if (problem.r_shape.Size() > 0) {
-      if constexpr (kCapacity > 0) {
-        ColumnFactor<kCapacity>(a, m, n, tau, memory.diagonal.Of(team));
-      } else {
-        TeamFactor(team, a, m, n, tau, memory.diagonal.Of(team));
-      }
+      TeamFactor(team, a, m, n, tau, memory.diagonal.Of(team));
       __syncthreads();
       S* const r = problem.r + first * problem.r_shape.Size();
       problem.r_shape.ForEach(count, [&](int member, int i, int j, int flat) {
@@ -70,11 +65,7 @@ __global__ void __launch_bounds__(SlotBounds<S, kCapacity>::kThreads,
 
     if (problem.q_shape.Size() == 0) return;
     __syncthreads();
-    if constexpr (kCapacity > 0) {
-      ColumnFormProduct<kCapacity>(a, m, problem.q_shape.columns.value, tau, reflectors);
-    } else {
-      TeamFormProduct(team, a, m, problem.q_shape.columns.value, tau, reflectors);
-    }
+    TeamFormProduct(team, a, m, problem.q_shape.columns.value, tau, reflectors);
     __syncthreads();
     S* const q = problem.q + first * problem.q_shape.Size();
     problem.q_shape.ForEach(
@@ -96,17 +87,12 @@ bool LaunchQr(const Call& call, const QrProblem& problem) {
                              {m, n},
                              {problem.r_rows, n},
                              {m, problem.q_columns}};
-  return WithColumnCapacity<S>(m, columns, [&]<int kCapacity>(Fixed<kCapacity>) {
-    SlotPlan plan(call, call.batch);
-    const int threads = kCapacity > 0
-                            ? kColumnLanes<kCapacity>
-                            : plan.ThreadsFor(m * columns, tuning::QrEntriesAThread(sizeof(S)));
-    const QrMemory<S> memory{plan.Reserve<S>(problem.k), plan.Reserve<RealOf<S>>(problem.k),
-                             plan.Finish<S>(threads, m, columns)};
-    return plan.TryLaunch(
-        memory.slots.workspace ? QrByTeam<S, false, 0> : QrByTeam<S, true, kCapacity>, buffers,
-        memory, Dense{1, problem.k});
-  });
+  SlotPlan plan(call, call.batch);
+  const int threads = plan.ThreadsFor(m * columns, tuning::QrEntriesAThread(sizeof(S)));
+  const QrMemory<S> memory{plan.Reserve<S>(problem.k), plan.Reserve<RealOf<S>>(problem.k),
+                           plan.Finish<S>(threads, m, columns)};
+  return plan.TryLaunch(memory.slots.workspace ? QrByTeam<S, false> : QrByTeam<S, true>, buffers,
+                        memory, Dense{1, problem.k});
 }
 
 }  // namespace

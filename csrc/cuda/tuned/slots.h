@@ -11,12 +11,10 @@ namespace jaxkernels::tuned {
 
 using SlotTeam = ThreadTeam<Division, Pace::kInStep>;
 
-// Launch bounds, for threads that each keep a column of kCapacity entries in registers, or none.
-template <class S, int kCapacity = 0>
+template <class S>
 struct SlotBounds {
-  static constexpr int kWords = kCapacity * sizeof(S) / 4;
-  static constexpr int kThreads = kCapacity > 0 ? 256 : tuning::kMostTeamThreads;
-  static constexpr int kRegisters = kWords > 16 || sizeof(S) == 16 ? 128 : kWords > 12 ? 80 : 64;
+  static constexpr int kThreads = tuning::kMostTeamThreads;
+  static constexpr int kRegisters = sizeof(S) == 16 ? 128 : 64;
   static constexpr int kBlocks = 65536 / kRegisters / kThreads;
 };
 

@@ -3,19 +3,10 @@
 
 #include "algorithms/core/status.h"
 #include "cuda/tuned/band_iterations.h"
+#include "cuda/tuned/magnitude.h"
 #include "cuda/tuned/slots.h"
 
 namespace jaxkernels::tuned {
-
-// The bits of |x| that hold its exponent. These order as numbers do, with NaN above infinity.
-template <class S>
-__device__ __forceinline__ unsigned MagnitudeBits(S x) {
-  const auto high = [](RealOf<S> part) {
-    const auto bits = BitCast<LaneBits<RealOf<S>>>(part);
-    return static_cast<unsigned>(bits >> (8 * sizeof(bits) - 32)) & 0x7fffffffu;
-  };
-  return Max(high(Re(x)), high(Im(x)));
-}
 
 template <class R>
 struct Outcome {
@@ -49,8 +40,7 @@ __device__ __forceinline__ void TeamNormalize(const SlotTeam& team, const Portio
                                               Matrix<S> a, int rows, int columns, unsigned largest,
                                               Outcome<RealOf<S>>& outcome) {
   using R = RealOf<S>;
-  const R magnitude =
-      BitCast<R>(LaneBits<R>{team.Reduce(largest, Larger{})} << (8 * sizeof(R) - 32));
+  const R magnitude = FromMagnitudeBits<R>(team.Reduce(largest, Larger{}));
   const R power = PowerOfTwoBelow(magnitude), scale = InversePowerOfTwo(power);
   if (team.Rank() == 0) {
     outcome.power = power;

@@ -2,6 +2,8 @@
 // that a column meets every bank.
 #pragma once
 
+#include <bit>
+
 #include "cuda/runtime/copies.h"
 #include "cuda/tuning.h"
 
@@ -58,26 +60,13 @@ struct RowLayout {
   }
 };
 
-// Copies `rows` rows in, and waits for the whole block. Of square matrices stacked one on the
-// other, it can leave out the part below or above their diagonals.
+// Copies `rows` rows in, and waits for the whole block.
 template <class S>
 __device__ __forceinline__ void StageIn(S* shared, const S* global, int rows, RowLayout layout,
-                                        Copiers copiers, bool below = true, bool above = true) {
-  const SmallDivisor columns = layout.columns;
-  const auto copy = [&](auto wanted) {
+                                        Copiers copiers) {
 #pragma unroll 4
-    for (int i = copiers.rank; i < rows * columns.value; i += copiers.count) {
-      if (wanted(i)) Fetch<true>(shared[layout.Place(i)], global[i]);
-    }
-  };
-  if ((below && above) || columns.value * sizeof(S) <= 64) {
-    copy([](int) { return true; });
-  } else {
-    copy([&](int i) {
-      const int row = columns.Divide(i);
-      const int offset = i - row * columns.value - (row - columns.Divide(row) * columns.value);
-      return below ? offset <= 0 : offset >= 0;
-    });
+  for (int i = copiers.rank; i < rows * layout.columns.value; i += copiers.count) {
+    Fetch<true>(shared[layout.Place(i)], global[i]);
   }
   FinishFetching();
   __syncthreads();
@@ -93,6 +82,59 @@ __device__ __forceinline__ void StageOut(S* global, const S* shared, int rows, R
     global[i] = shared[layout.Place(i)];
   }
 }
+
+// Copies of rows of up to kLength entries, by kThreads threads that each keep to their own columns.
+// That takes a third of the instructions, where rows are not far shorter.
+template <int kLength, int kThreads>
+struct RowCopy {
+  static constexpr int kStride = PaddedLength(kLength);
+  static constexpr int kAcross =
+      std::min({std::bit_ceil(unsigned{kLength}), 32u, unsigned{kThreads}});
+  int rows, columns;
+
+  // Calls body(place in shared memory, place in global memory). Of square matrices stacked one on
+  // the other, it can leave out the part below or above their diagonals.
+  template <class Shared, class Global, class Body>
+  __device__ __forceinline__ void ForEach(Shared* shared, Global* global, bool below, bool above,
+                                          Body body) const {
+    constexpr int kDown = kThreads / kAcross;
+    const int first_row = threadIdx.x % kThreads / kAcross, first = threadIdx.x % kAcross;
+    shared += first_row * kStride + first;
+    global += first_row * columns + first;
+    const auto copy = [&](auto is_wanted) {
+#pragma unroll 4
+      for (int row = first_row, own = row; row < rows; row += kDown) {
+        For(0, Fixed<CeilDiv(kLength, kAcross)>{}, [&](int c) {
+          const int j = first + c * kAcross;
+          if (j < columns && is_wanted(own, j)) body(shared[c * kAcross], global[c * kAcross]);
+        });
+        shared += kDown * kStride;
+        global += kDown * columns;
+        own += own + kDown < columns ? kDown : kDown - columns;
+      }
+    };
+    if ((below && above) || kLength * sizeof(Shared) <= 64 || columns < kDown) {
+      copy([](int, int) { return true; });
+    } else if (below) {
+      copy([](int i, int j) { return j <= i; });
+    } else {
+      copy([](int i, int j) { return j >= i; });
+    }
+  }
+
+  // Both wait for the whole block: after copying in, and before copying out.
+  template <class S>
+  __device__ __forceinline__ void In(S* shared, const S* global, bool below, bool above) const {
+    ForEach(shared, global, below, above, [](S& to, const S& from) { Fetch<true>(to, from); });
+    FinishFetching();
+    __syncthreads();
+  }
+  template <class S>
+  __device__ __forceinline__ void Out(const S* shared, S* global) const {
+    __syncthreads();
+    ForEach(shared, global, true, true, [](const S& from, S& to) { to = from; });
+  }
+};
 
 // For kernels with a member a thread: each thread's kSize elements, on their way through shared
 // memory. It may read and write its own between Load and Store.

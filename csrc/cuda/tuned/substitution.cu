@@ -14,11 +14,17 @@ __device__ __forceinline__ RightHandSide<S> Locate(const SubstitutionProblem& pr
           problem.in_rows ? 1 : problem.k, 0};
 }
 
-// A thread for each right-hand side, straight from global memory.
-template <class S, int kOrder>
+// A thread for each right-hand side. With kStaged each has a matrix of its own, in order.
+template <class S, int kOrder, bool kStaged>
 __global__ void SubstituteByThread(SubstitutionProblem problem) {
   constexpr Fixed<kOrder> n;
   const Round round = FixedTeam<1>{}.OnlyRound(problem.batch * problem.k);
+  S* factors = problem.a.As<S>();
+  if constexpr (kStaged) {
+    __shared__ ThreadStage<S, kOrder * kOrder> stage;
+    stage.Load(factors, round);
+    factors = stage.Mine();
+  }
   if (!round.active) return;
   const int64_t member = problem.k == 1 ? round.item : round.item / problem.k;
   const RightHandSide<S> side = Locate<S>(problem, member, round.item - member * problem.k);
@@ -29,7 +35,7 @@ __global__ void SubstituteByThread(SubstitutionProblem problem) {
   }
   S x[kOrder];
   For(0, n, [&](int i) { x[i] = side.from[i * side.stride]; });
-  const Matrix<S> a{problem.a.As<S>() + problem.a.Entry(member) * n * n, n};
+  const Matrix<S> a{kStaged ? factors : factors + problem.a.Entry(member) * n * n, n};
   SubstitutePivoted(problem.sweeps, a, pivots, Matrix<S>{x, 1}, n, Fixed<1>{});
   For(0, n, [&](int i) { side.to[i * side.stride] = x[i]; });
 }
@@ -42,7 +48,7 @@ struct Chunks {
 
 template <class S, class Tile, class Panel>
 __global__ void __launch_bounds__(Tile::Team::kBlockThreads, Tile::kBlocksAtOnce)
-    SubstituteByTeam(SubstitutionProblem problem, RowLayout layout, bool fits, Chunks chunks) {
+    SubstituteByTeam(SubstitutionProblem problem, bool fits, Chunks chunks) {
   using Team = typename Tile::Team;
   __shared__ S reciprocals[Team::kPerBlock][Tile::kOrder];
   __shared__ uint8_t order[Team::kPerBlock][Tile::kOrder];
@@ -55,9 +61,9 @@ __global__ void __launch_bounds__(Tile::Team::kBlockThreads, Tile::kBlocksAtOnce
   const int64_t member = run * repeats, first = (round.item - run * chunks.per_run) * chunks.width;
   Matrix<S> a{problem.a.As<S>() + problem.a.Entry(member) * n * n, n};
   if (!Tile::kSpills || fits) {
-    const Matrix<S> slot{DynamicShared<S>() + team * n * layout.stride, layout.stride};
-    StageIn(slot.data, a.data, n, layout, {Team{}.Rank(), Team::kThreads}, sweeps.ReadsLower(),
-            sweeps.ReadsUpper());
+    const Matrix<S> slot{DynamicShared<S>() + team * n * Tile::kStride, Tile::kStride};
+    RowCopy<Tile::kOrder, Team::kThreads>{n, n}.In(slot.data, static_cast<const S*>(a.data),
+                                                   sweeps.ReadsLower(), sweeps.ReadsUpper());
     a = slot;
   }
   for (int i = Team{}.Rank(); i < n; i += Team::kThreads) {
@@ -88,20 +94,23 @@ bool LaunchTeams(const Call& call, const SubstitutionProblem& problem) {
   const Chunks chunks{runs, CeilDiv(columns, width), width};
 
   // Factors too large for shared memory are read where they lie.
-  const RowLayout layout(problem.n);
-  const size_t bytes = problem.n * layout.stride * sizeof(S);
+  const size_t bytes = problem.n * Tile::kStride * sizeof(S);
   const bool fits = bytes * Tile::Team::kPerBlock <= DeviceFor(call).dynamic_shared_bytes;
   if (!fits && !Tile::kSpills) return false;
   const Grid grid = typename Tile::Team{}.GridFor(chunks.runs * chunks.per_run, fits ? bytes : 0);
-  Launch(SubstituteByTeam<S, Tile, Panel>, call, grid, problem, layout, fits, chunks);
+  Launch(SubstituteByTeam<S, Tile, Panel>, call, grid, problem, fits, chunks);
   return true;
 }
 
 template <class S>
 bool LaunchSubstitution(const Call& call, const SubstitutionProblem& problem) {
   const auto by_thread = [&]<int kOrder>(Fixed<kOrder>) {
-    Launch(SubstituteByThread<S, kOrder>, call, FixedTeam<1>{}.GridFor(call.batch * problem.k),
-           problem);
+    // Threads that read such matrices in place all ask for the same bank of the cache.
+    constexpr bool kCollides = kOrder * kOrder * sizeof(S) % 128 == 0;
+    const bool staged = problem.k == 1 && problem.a.count >= call.batch && problem.a.step == 1 &&
+                        problem.a.repeats == 1;
+    Launch(staged ? SubstituteByThread<S, kOrder, kCollides> : SubstituteByThread<S, kOrder, false>,
+           call, FixedTeam<1>{}.GridFor(call.batch * problem.k), problem);
   };
   return WithThreadOrder<S>(problem.n, by_thread) || WithTile<S>(problem.n, [&]<class Tile>(Tile) {
            return IsNarrow<Tile>(problem.Repeats() * problem.k)

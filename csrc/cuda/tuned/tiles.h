@@ -10,7 +10,7 @@ namespace jaxkernels::tuned {
 // a Host lane. Returns false for other orders.
 template <class S, class Body>
 bool WithThreadOrder(int n, Body&& body) {
-  return WithOrder<tuning::LargestFactorizationAlone(sizeof(S), kIsComplex<S>)>(n, body);
+  return WithOrder<tuning::LargestOrderAlone(sizeof(S), kIsComplex<S>)>(n, body);
 }
 
 // A matrix of order up to kOrder, dealt out cyclically to kLanes by kGroups threads. A column lies
@@ -75,8 +75,8 @@ bool WithTile(int n, Body&& body) {
 template <class S, class Tile>
 struct TileSlots {
   using Team = typename Tile::Team;
-  int rows;
-  SmallDivisor columns;
+  using Copy = RowCopy<Tile::kOrder, Team::kBlockThreads>;
+  int rows, columns;
   S* workspace;     // Null for shared memory.
   int64_t skipped;  // Members that earlier launches have served.
 
@@ -93,19 +93,15 @@ struct TileSlots {
 
   __device__ __forceinline__ void Load(const void* buffer, const Round& round, bool below = true,
                                        bool above = true) const {
-    const S* from = static_cast<const S*>(buffer) + round.first * rows * columns.value;
-    const RowLayout layout{columns, Tile::kStride};
-    if (InShared()) {
-      return StageIn(DynamicShared<S>(), from, round.count * rows, layout, WholeBlock<Team>(),
-                     below, above);
-    }
-    for (int i = threadIdx.x; i < rows * columns.value; i += Team::kThreads)
-      First()[layout.Place(i)] = from[i];
+    const S* from = static_cast<const S*>(buffer) + round.first * rows * columns;
+    const Copy copy{round.count * rows, columns};
+    if (InShared()) return copy.In(DynamicShared<S>(), from, below, above);
+    copy.ForEach(First(), from, true, true, [](S& to, const S& entry) { to = entry; });
     __syncthreads();
   }
   __device__ __forceinline__ void Store(void* buffer, const Round& round) const {
-    StageOut(static_cast<S*>(buffer) + round.first * rows * columns.value, First(),
-             round.count * rows, {columns, Tile::kStride}, WholeBlock<Team>());
+    S* const to = static_cast<S*>(buffer) + round.first * rows * columns;
+    Copy{round.count * rows, columns}.Out(First(), to);
   }
 };
 

@@ -19,6 +19,9 @@ bool Cholesky(const Call& call, const CholeskyProblem& problem);
 bool Lu(const Call& call, const LuProblem& problem);
 bool Substitute(const Call& call, const SubstitutionProblem& problem);
 
+// On a tile.
+bool QrOnTile(const Call& call, const QrProblem& problem);
+
 // In a team's slot.
 bool Qr(const Call& call, const QrProblem& problem);
 bool MultiplyByQ(const Call& call);

@@ -91,7 +91,7 @@ def explain(fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Explanation:
             for reason, count in stock_products.items()
         ),
     ]
-    if fusing and len(platforms) == 1 and cost_model.fuses(platforms[0], fusing.always):
+    if fusing and len(platforms) == 1 and platforms[0] in cost_model.PLATFORMS:
         from jaxkernels._src.fusion import pipeline
 
         explanation.regions, explanation.stops = pipeline.explain(

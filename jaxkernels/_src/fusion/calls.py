@@ -50,14 +50,14 @@ class Call:
 
     kernel: Kernel
     target: str
-    config: Mapping[str, Any]
+    config: Callable[[], Mapping[str, Any]]  # It may wait for a compiler.
     results: list[Value]  # The kernel's, and then any memory that it needs.
     notes: Mapping[str, str] = dataclasses.field(default_factory=dict)  # For people.
 
     def emit(self, operands: list[Any]) -> list[Any]:
         """The member's outputs. If the kernel can give up, an int32 follows: 1 if it did."""
         types = [writing.tensor_type(value) for value in self.results]
-        call = custom_call(self.target, self.config, operands, types)
+        call = custom_call(self.target, self.config(), operands, types)
         if self.notes:
             call.attributes["mhlo.frontend_attributes"] = mlir.ir_attribute(dict(self.notes))
         results = [

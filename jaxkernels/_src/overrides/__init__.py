@@ -103,7 +103,7 @@ def _fuse(module: Any, platform: str, callbacks: list[Any], fusing: Fusing) -> N
 
 def _edit(module: Any, platform: str, callbacks: list[Any]) -> None:
     fusing = FUSING.value
-    if fusing and not fusing.explaining and cost_model.fuses(platform, fusing.always):
+    if fusing and not fusing.explaining and platform in cost_model.PLATFORMS:
         _fuse(module, platform, callbacks, fusing)
     if ACTIVE.value and platform == "cpu":
         in_place.mark(module)

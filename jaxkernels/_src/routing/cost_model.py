@@ -5,12 +5,7 @@ from typing import Protocol
 
 from jaxkernels._src.routing.fusion import Census
 
-# By platform: whether `fuse=True` fuses. Long CUDA kernels take too long to compile for that.
-BY_DEFAULT = {"cpu": True, "cuda": False}
-
-
-def fuses(platform: str, always: bool) -> bool:
-    return platform in BY_DEFAULT and (always or BY_DEFAULT[platform])
+PLATFORMS = ("cpu", "cuda")
 
 
 class CostModel(Protocol):

@@ -1,70 +1,121 @@
-"""Whether a fused CUDA kernel, with a member in each thread, beats XLA, and how it is shaped.
+"""Whether a fused CUDA kernel beats XLA, and how it is shaped.
 
-Times are estimates in nanoseconds on an H200. `python -m benchmarks.programs --fuse-on-cuda` checks
-the choices that they lead to.
+Times are estimates in nanoseconds, fitted to `python -m benchmarks.programs` on an H200 with each
+size of team. For other GPUs they are scaled by size and float64 rate, which is a guess.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
+from jaxkernels._src.core import cuda_needs
 from jaxkernels._src.routing import fusion
 from jaxkernels._src.routing.fusion import Census, Work
+
+TEAMS, LONE_TEAMS = (1, 8, 16, 32), (1, 32)  # A member's threads: with a batch, and without.
 
 
 class _Cost(NamedTuple):
     launch: float
-    entry: float
+    entry: float  # In float64.
     instruction: float
-
-    def of(self, entries: float, instructions: float) -> float:
-        return self.entry * entries + self.instruction * instructions
 
 
 # XLA joins most elementwise operations and moves to their neighbours, so these share a launch.
 _XLA = {
-    "elementwise": _Cost(150, 0.0004, 0.00004),
-    "move": _Cost(150, 0.0004, 0),
-    "index": _Cost(1000, 0.004, 0),
-    "reduce": _Cost(1000, 0.003, 0),
+    "elementwise": _Cost(100, 0.0002, 0.00003),
+    "move": _Cost(150, 0.0007, 0),
+    "index": _Cost(800, 0.004, 0),
+    "reduce": _Cost(1400, 0.005, 0),
     "sort": _Cost(3000, 0, 0.001),
-    "product": _Cost(1500, 0.003, 0.0001),
-    "routine": _Cost(3000, 0.004, 0.0005),
+    "product": _Cost(2400, 0.006, 0.00005),
+    "routine": _Cost(5000, 0.0023, 0.00045),
     "loop": _Cost(3000, 0.001, 0),
 }
-# For a warp, with its entries in memory: if it runs alone, and if such warps fill the GPU.
-_ALONE, _CROWDED = _Cost(3000, 12, 3), _Cost(0, 0.1, 0.003)
-_VOTE = 1000
-_REGISTER_BYTES = 800  # Of an array that a thread can hold.
+_MEASURED_MULTIPROCESSORS = 132
+
+
+class _Effort(NamedTuple):
+    """What one thread does, or the time for one of each."""
+
+    instructions: float = 0
+    shared_entries: float = 0  # That it reads or writes in its team's memory.
+    own_entries: float = 0  # Likewise on its stack or in the workspace.
+    loops: float = 0
+    routine_instructions: float = 0  # Of those that are not unrolled.
+    routine_steps: float = 0
+    transferred: float = 0
+
+
+# For a warp in float64: if it runs alone, and for each that a multiprocessor has among many.
+_ALONE = _Effort(1.4, 23, 45, 26, 8, 70, 56)
+_CROWDED = _Effort(0.15, 3.5, 15, 7, 2.9, 1.9, 13)
+_LAUNCH, _VOTE, _SINGLE_PRECISION, _TAKING_TURNS, _RESIDENT_WARPS = 3000, 340, 0.65, 1.25, 8
+_HIDDEN_SLOWDOWN = 4  # Of float64 arithmetic, behind a kernel's other instructions.
+# The share of these that goes through memory. The rest joins a neighbour's loop.
+_STORED = {"elementwise": 0.15, "move": 0.3}
+_SLOW_FUNCTION = 16  # Instructions.
 # Compiling a kernel takes a second, and the estimates are often out by a factor of two.
-_LEAST_SAVING, _LEAST_GAIN, _LEAST_PLAIN_GAIN = 200_000, 2, 4
+_LEAST_SAVING, _LEAST_GAIN, _LEAST_PLAIN_GAIN = 200_000, 1.8, 4
+
+
+def _slowdown(census: Census) -> float:
+    slowdown = cuda_needs.local_gpu().float64_slowdown / _HIDDEN_SLOWDOWN
+    return max(slowdown, 1) if census.real_bytes == 8 else 1
 
 
 def xla_nanoseconds(census: Census) -> float:
-    return sum(
-        work.repeats * (cost.launch + work.copies * cost.of(work.entries, work.instructions))
-        for work in census.work
-        for cost in [_XLA[work.kind]]
-    )
+    size = _MEASURED_MULTIPROCESSORS / cuda_needs.local_gpu().multiprocessors
+    size, slowdown, total = size * census.real_bytes / 8, _slowdown(census), 0.0
+    for work in census.work:
+        cost = _XLA[work.kind]
+        each = cost.entry * work.entries + cost.instruction * work.instructions * slowdown
+        total += work.repeats * (cost.launch + size * work.copies * each)
+    return total
 
 
-def _entries_in_memory(work: Work) -> float:
-    if work.kind == "loop" or (work.kind != "index" and work.largest_bytes <= _REGISTER_BYTES):
-        return 0
-    return work.entries + work.instructions * (work.kind == "routine")
+def _effort(work: Work, census: Census, small: int, written: int) -> _Effort:
+    team = census.team
+    kind, entries, instructions = work.kind, max(work.entries, 1), work.instructions
+    largest = work.largest_bytes / census.real_bytes if kind in ("product", "routine") else entries
+    if kind == "loop":
+        return _Effort(loops=1)
+    if kind == "routine" and largest <= MOST_ENTRIES_OF_SMALL_ROUTINE:
+        return _Effort(4 * instructions + entries)
+    if kind == "routine":
+        order = math.sqrt(largest)
+        each = (instructions + entries) / min(team, order)
+        return _Effort(routine_instructions=each, routine_steps=order * (team > 1))
+    if largest <= small and kind != "index" and (kind != "product" or instructions <= written):
+        is_dealt_out = kind == "elementwise" and instructions >= _SLOW_FUNCTION * entries
+        return _Effort(instructions / min(team, entries) if is_dealt_out else instructions)
+    share, stored = -(-entries // team) / entries if kind != "sort" else 1, _STORED.get(kind, 1)
+    touched = share * (stored * entries + instructions / 3 * (kind == "product"))
+    if team == 1:
+        return _Effort(instructions, own_entries=touched)
+    return _Effort(share * instructions, shared_entries=touched, loops=stored)
 
 
 def kernel_nanoseconds(census: Census) -> float:
-    instructions = sum(work.repeats * work.instructions for work in census.work)
-    entries = sum(work.repeats * _entries_in_memory(work) for work in census.work)
-    entries += 2 * census.transferred + census.summed + census.kept_bytes / 8
-    groups = -(-census.members // census.width)
-    running = max(_ALONE.of(entries, instructions), groups * _CROWDED.of(entries, instructions))
-    return _ALONE.launch + _VOTE * census.votes + running
+    moved = 2 * census.transferred + census.summed + census.kept_bytes / census.real_bytes
+    efforts, expansion = [_Effort(transferred=moved / census.team)], expansions(census)[0]
+    efforts += (_effort(work, census, *expansion) for work in census.work)
+    effort = np.array([1, *(work.repeats for work in census.work)], float) @ np.array(efforts)
+    warps = -(-census.members // census.width) / cuda_needs.local_gpu().multiprocessors
+    crowded = _CROWDED._replace(instructions=_CROWDED.instructions * _slowdown(census))
+    time = math.hypot(effort @ _ALONE, warps * (effort @ crowded))
+    time = time * (1 if census.real_bytes == 8 else _SINGLE_PRECISION) + _VOTE * census.votes
+    return _LAUNCH + time * (_TAKING_TURNS if census.votes and warps > _RESIDENT_WARPS else 1)
 
 
 def why_not_worth_it(census: Census, repeats: float) -> str | None:
     """For a region that runs this many times in a call of the program."""
-    xla, ours = xla_nanoseconds(census), kernel_nanoseconds(census)
+    xla = xla_nanoseconds(census)
+    if xla * repeats < _LEAST_SAVING:
+        return "it is too little work to repay compiling"
+    ours = kernel_nanoseconds(census)
     lone = sum(work.kind != "move" for work in census.work) <= 1  # Its own kernel is tuned for it.
     plain = all(work.kind in ("elementwise", "move", "reduce") for work in census.work)
     if lone or xla < (_LEAST_PLAIN_GAIN if plain else _LEAST_GAIN) * ours:
@@ -77,17 +128,14 @@ def why_not_worth_it(census: Census, repeats: float) -> str | None:
 why_node_stays = fusion.why_node_stays
 
 # As for the CPU. Writing out more than a thread's 255 registers hold only takes longer to compile.
-EXPANSIONS = ((64, 512), (36, 216), (20, 64), (9, 27), (4, 8), (1, 1))
+EXPANSIONS = ((64, 512), (36, 216), (20, 64), (9, 64), (4, 8), (1, 1))
 _MOST_REPEATED_ENTRIES = 9  # Of an array that every thread of a team computes in full.
-TEAMS, LONE_TEAMS = (1, 4, 8, 16, 32), (1, 32)  # With a batch, and without.
 FEWEST_WARPS_OF_TEAMS = 12  # On a multiprocessor. Arrays leave shared memory to make room for them.
 
 # The driver reserves a stack for each thread that the GPU can hold: 270,336 of them on an H100.
 MOST_STACK_BYTES = 2048  # Of a kernel's own arrays.
 MOST_ROUTINE_BYTES = 6144  # Of the arrays of one call of a target.
 MOST_TEAM_ROUTINE_BYTES = 24 << 10  # Likewise in shared memory, for all of a warp's members.
-WARPS = 0
-MOST_HELD_BYTES = 1 << 30  # Of operands that members share, in a thread's registers.
 MOST_ENTRIES_OF_SMALL_ROUTINE = 64  # Each thread of a team runs such a one for itself.
 MOST_UNROLLED_ITEMS = 32  # In the body of a loop that NVRTC may unroll, which overlaps its loads.
 # A longer kernel is told that it may have all the registers. NVRTC would rather spill.

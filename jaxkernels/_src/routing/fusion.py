@@ -32,6 +32,7 @@ class Census:
     serial: float = 0  # Entries, of all members, for which XLA calls the C library.
     written: int = 0  # The part of `transferred` that is results.
     adapted: Sequence[Work] = ()  # The routines whose arguments must leave the lanes.
+    real_bytes: int = 8  # Of its widest kind of float.
     team: int = 1  # The threads of a GPU that share a member.
 
 

@@ -76,14 +76,4 @@ __forceinline__ void Prefetch(Interleaved<T, kWidth> array) {
   Prefetch<kCount * kWidth, kThreads>(array.first - Lane() % kWidth);
 }
 
-// The same pointer, from which the compiler will load afresh.
-template <class T>
-__forceinline__ const T* Forgotten(const T* pointer) {
-#ifdef __CUDA_ARCH__
-  asm volatile("" : "+l"(pointer));
-  __builtin_assume(__isGlobal(pointer));
-#endif
-  return pointer;
-}
-
 }  // namespace jaxkernels::fused

@@ -93,10 +93,13 @@ def _nodes(block: Block, repeats: float) -> Iterator[tuple[Node, float]]:
                 yield from _nodes(each, inner if node.op == "while" else inner / len(node.blocks))
 
 
+def _real_bytes(values: Iterable[Value]) -> int:
+    return 8 if any(value.dtype in ("float64", "complex128") for value in values) else 4
+
+
 def _lanes_of(values: Iterable[Value], vector_bytes: int) -> int:
     """As many as fill a vector with the widest kind of float."""
-    wide = any(value.dtype in ("float64", "complex128") for value in values)
-    return max(vector_bytes // (8 if wide else 4), 1)
+    return max(vector_bytes // _real_bytes(values), 1)
 
 
 def _values(member: Member) -> Iterator[Value]:
@@ -139,9 +142,8 @@ def take(member: Member, width: int) -> routing.Census:
     read = sum(_reals(x) for x in member.body.parameters if x.varying)
     written = sum(_reals(x) for x, boundary in outputs if any(boundary.placement))
     summed = sum(_reals(x) for x, boundary in outputs if boundary.partial)
-    return routing.Census(
-        member.count, width, work, read + written, summed, kept, votes, serial, written, adapted
-    )
+    counts = (read + written, summed, kept, votes, serial, written)
+    return routing.Census(member.count, width, work, *counts, adapted, _real_bytes(_values(member)))
 
 
 def expansion(member: Member, counts: routing.Census, costs: CostModel) -> tuple[int, int]:

@@ -82,7 +82,7 @@ class Cpu:
         )
         config = encoding.attributes(described, *_machine_code(text, self.isa))
         notes = {"scratch_bytes": str(places.scratch_bytes)}
-        return calls.Call(kernel, encoding.TARGET, config, results, notes)
+        return calls.Call(kernel, encoding.TARGET, lambda: config, results, notes)
 
 
 def find() -> Cpu | str:

@@ -1,9 +1,12 @@
 """The back end for CUDA."""
 
+import concurrent.futures
 import dataclasses
 import functools
+import os
 import warnings
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -22,6 +25,12 @@ MACHINE = ir.Machine(
     0, 64, has_fma=True, has_rounding=True, has_library=True, prefetches=True, can_lodge=False
 )
 _MOST_BUFFERS = 4096 // 8 - 3  # A kernel's parameters, less those that the back end adds.
+
+
+@functools.cache
+def _compilers(process: int) -> concurrent.futures.Executor:
+    """A program's kernels are compiled side by side. A forked process needs threads of its own."""
+    return concurrent.futures.ThreadPoolExecutor(thread_name_prefix="jaxkernels-nvrtc")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,9 +87,12 @@ class Cuda:
                 results.append(Value((size,), np.dtype(np.uint8)))
                 cleared.append(zeros)
         sizes = kernel.buffer_bytes(results)
-        config = encoding.attributes(
-            self.build(text), self.device.capability, shape.launch, sizes, cleared
-        )
+        code = _compilers(os.getpid()).submit(self.build, text)
+
+        def config() -> dict[str, Any]:
+            capability = self.device.capability
+            return encoding.attributes(code.result(), capability, shape.launch, sizes, cleared)
+
         return calls.Call(kernel, encoding.TARGET, config, results)
 
 

@@ -22,7 +22,7 @@ class Use:
         self._pairs = list(zip(targets.fields(routine.target), arguments, strict=True))
         self._sizes = targets.sizes_of(routine.target, arguments) or {}
         self._name = targets.short_name(routine.target)
-        self.unrolled = targets.unrolls(self._name, self._sizes, team)
+        self.unrolled = targets.unrolls(self._name, self._sizes, arguments[0].dtype, team)
         # The axes along which one member has several matrices.
         self._stacks = [x.shape[: len(x.shape) - len(field.core)] for field, x in self._pairs]
 

@@ -41,16 +41,6 @@ def _callees_first(procedures: Sequence[ir.Procedure]) -> list[ir.Procedure]:
     return sorted(procedures, key=lambda procedure: (len(procedure.name), procedure.name))
 
 
-def _reloaded(body: ir.Block, inputs: int) -> set[ir.Scalar]:
-    loads = {
-        x
-        for x in body.walk()
-        if isinstance(x, ir.Scalar) and x.op == "load" and x.args[0].op == "const"
-        if x.detail[0].buffer in range(inputs)
-    }
-    return loads if sum(x.dtype.itemsize for x in loads) > routing.MOST_HELD_BYTES else set()
-
-
 def _groups(out: Renderer, body: ir.Block) -> None:
     grid, slot_bytes = out.grid, out.storage.lane_bytes * out.grid.width
     slot = "Worker()" if grid.voting is Voting.ALONE else "group"
@@ -87,7 +77,6 @@ def render(
     settings = (grid, storage, member.batch_shape, len(dtypes) if gives_up else None)
     in_turns = grid.voting is Voting.IN_TURNS
     out = ResumingRenderer(kernel.body, *settings) if in_turns else Renderer(*settings)
-    out.reloaded = _reloaded(kernel.body, inputs)
     items = list(kernel.body.walk())
     uses = [routines.Use(x, grid.width, grid.team) for x in items if isinstance(x, ir.Routine)]
     _outline(out, uses)
@@ -102,13 +91,12 @@ def render(
     parameters += ["u8* __restrict__ workspace"] * bool(storage.lane_bytes)
     heavy = len(items) > routing.MOST_ITEMS_IN_FEW_REGISTERS
     bounds = f"{LANES * grid.warps}{', 1' * heavy}"
-    if routing.WARPS:
-        bounds = f"{LANES * grid.warps}, {min(routing.WARPS // grid.warps, 32)}"
     out.emit(f'extern "C" __global__ void __launch_bounds__({bounds}) {ENTRY}(')
     with out.braces(f"{', '.join(parameters)})"):
         _groups(out, kernel.body)
 
     headers = [f"cuda/fused/device/{name}.h" for name in ("lockstep", "team", "transfer")]
+    headers += ["algorithms/core/quick_math.h"]
     headers += sorted({header for use in uses for header in use.headers})
     opening = [f'#include "{header}"' for header in headers]
     opening += ["using namespace jaxkernels;", "using namespace jaxkernels::fused;"]

@@ -3,7 +3,7 @@
 import collections
 import contextlib
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from jaxkernels._src.fusion.cuda import expressions, routines
 from jaxkernels._src.fusion.cuda.expressions import literal, signed, type_name
@@ -37,9 +37,6 @@ class Renderer:
             lambda: f"v{len(self._names)}"
         )
         self._indent = ""
-        # Entries of operands that all members share, which loops read where they need them.
-        self.reloaded: Collection[Scalar] = ()
-        self._is_looping = False
         self._is_sharing = False  # Whether a team's threads are at different entries.
 
     def emit(self, *lines: str) -> None:
@@ -54,8 +51,6 @@ class Renderer:
         self.emit("}")
 
     def value(self, x: Scalar) -> str:
-        if self._is_looping and x in self.reloaded:
-            return f"fresh{x.detail[0].buffer}[{x.detail[1]}]"
         return literal(x.detail, x.dtype) if x.op == "const" else self._names[x]
 
     def typed(self, x: Scalar) -> str:
@@ -209,17 +204,13 @@ class Renderer:
             self._names[result] = self._names[carried]
         if sum(1 for _ in loop.body.walk()) > routing.MOST_UNROLLED_ITEMS:
             self.emit("#pragma unroll 1")
-        was_looping, self._is_looping = self._is_looping, True
         with self.braces("while (true)"):
-            for buffer in sorted({x.detail[0].buffer for x in self.reloaded}):
-                self.emit(f"const auto fresh{buffer} = Forgotten(buffer{buffer});")
             self.block(loop.head)
             self.emit(f"if (!{self.goes_on(loop)}) break;")
             self._is_sharing ^= loop.shared
             self.block(loop.body)
             self._is_sharing ^= loop.shared
             self.assign(loop.carried, loop.body.yields)
-        self._is_looping = was_looping
 
     def branch(self, branch: ir.Branch) -> None:
         for result in branch.results:

@@ -4,6 +4,8 @@ thread's stack or in a team's shared memory."""
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from jaxkernels._src.core import cuda_needs, registry
 from jaxkernels._src.core.problem import Problem
 from jaxkernels._src.core.signature import Field, Signature
@@ -19,7 +21,9 @@ _PERMUTATION = "lu_pivots_to_permutation"
 _LARGEST_UNROLLED = {"potrf": 16, _PERMUTATION: 32}  # Orders.
 _EITHER = ("potrs", "getrf", "getrs", "trsm", "gesv", "inv", "det", "slogdet")
 _EITHER_QR = ("geqrf", "orgqr", "ormqr", "qr")
-_SPECTRAL, _LARGEST_JACOBI = ("syevd", "gesdd"), 4
+_SPECTRAL = ("syevd", "gesdd")
+# Where those targets use Jacobi's method: LargestOrderAlone in csrc/cuda/tuning.h.
+_LARGEST_JACOBI = {"float32": 8, "float64": 6, "complex64": 4, "complex128": 4}
 _SPACING = 16  # Entries that a plan may leave after an array.
 
 
@@ -73,13 +77,13 @@ def is_large(sizes: Sizes) -> bool:
     return sizes.get("m", columns) * columns > routing.MOST_ENTRIES_OF_SMALL_ROUTINE
 
 
-def unrolls(name: str, sizes: Sizes, team: int) -> bool:
+def unrolls(name: str, sizes: Sizes, dtype: np.dtype, team: int) -> bool:
     columns = sizes.get("n", 0)
     rows = sizes.get("m", columns)
     if team > 1 and name in OPERATIONS and is_large(sizes):
         return False
     if name in _SPECTRAL:
-        return rows == columns <= _LARGEST_JACOBI
+        return rows == columns <= _LARGEST_JACOBI[dtype.name]
     if name in _LARGEST_UNROLLED:
         return columns <= _LARGEST_UNROLLED[name]
     if name not in _EITHER + _EITHER_QR or (name == "getrf" and rows != columns):
@@ -106,7 +110,7 @@ def is_routine(node: Node) -> bool:
 def fits(node: Node, width: int, team: int) -> bool:
     """Whether a warp with this many members, each with this many threads, can make the call."""
     target, values = node["call_target_name"], (*node.operands, *node.results)
-    if unrolls(short_name(target), sizes_of(target, values) or {}, team):
+    if unrolls(short_name(target), sizes_of(target, values) or {}, values[0].dtype, team):
         return True
     if short_name(target) not in OPERATIONS:
         return False
@@ -125,6 +129,6 @@ def why_unsupported(node: Node) -> str | None:
     sizes = _checked_sizes(node, target) if node.operands else None
     if sizes is None:
         return "it does not match its target's signature"
-    if name in _SPECTRAL and sizes.get("p") and not unrolls(name, sizes, 1):
+    if name in _SPECTRAL and sizes.get("p") and not unrolls(name, sizes, node.operands[0].dtype, 1):
         return "in a kernel its vectors could have other signs"  # The target has another method.
     return None if fits(node, 1, LANES) else "its matrices are too large for a warp"

@@ -8,6 +8,7 @@ import numpy as np
 from jax.interpreters.mlir import ir
 
 from jaxkernels._src.core import whole_functions
+from jaxkernels._src.fusion.graph import scans
 from jaxkernels._src.fusion.graph.attributes import DTYPES, complex_literal, convert, entries
 from jaxkernels._src.fusion.graph.nodes import OPAQUE, Block, Node, Value, splice
 
@@ -67,6 +68,9 @@ class _Reader:
         return Block(parameters, nodes, [values[x] for x in terminator.operands], terminator)
 
     def inline(self, node: Node, operands: list[Value], into: list[Node]) -> list[Value] | None:
+        if node.op == "scan" and (window := scans.as_window(node)):
+            into += [node, window]
+            return [window.result, *node.results[1:]]
         if node.op == "composite" and "mhlo.frontend_attributes" not in node.attributes:
             callee = node["decomposition"]
         elif node.op == "func.call" and len(node.attributes) == 1:  # Others say where to run.

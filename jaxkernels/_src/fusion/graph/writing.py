@@ -6,7 +6,9 @@ from typing import Any
 from jax.interpreters import mlir
 from jax.interpreters.mlir import ir
 from jaxlib.mlir import passmanager
+from jaxlib.mlir.dialects import stablehlo
 
+from jaxkernels._src.fusion.graph import scans
 from jaxkernels._src.fusion.graph.attributes import entries
 from jaxkernels._src.fusion.graph.nodes import Block, Node, Value
 
@@ -42,6 +44,13 @@ def _write_node(node: Node, values: dict[Value, Any]) -> None:
     if node.op == EMITTED:
         with node.origin[0].location:
             values.update(zip(node.results, node["emit"](operands), strict=True))
+        return
+    if scan := node.attributes.get(scans.ORIGINAL):
+        with node.origin[0].location:
+            start = stablehlo.broadcast_in_dim(tensor_type(scan.operands[1]), operands[1], [])
+        own = dict(zip(scan.operands, (operands[0], start), strict=True))
+        _write_node(scan, own)
+        values[node.result] = own[scan.result]
         return
     if node.attributes.get("fallback"):  # A branch that was in no module.
         mark = {_FRONTEND: mlir.ir_attribute({_FALLBACK: "true"})}

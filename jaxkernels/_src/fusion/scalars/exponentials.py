@@ -87,8 +87,7 @@ def logistic(x: Scalar) -> Scalar:
     return 1 / (exp(-x) + 1)
 
 
-@unless_in_library("tanh")
-@inlined_at_first
+@inlined_at_first  # Even on a GPU, whose own function branches and so cannot overlap with another.
 def tanh(x: Scalar) -> Scalar:
     """By the addition formula, with |x| = k log(2) / 2 + r and 2**k known exactly."""
     rounder, size = format_of(x).rounder, floats.at_most(abs(x), 20)
