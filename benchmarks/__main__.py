@@ -34,6 +34,11 @@ def _parse(names: Sequence[str]) -> argparse.Namespace:
     add("--seconds", type=float, default=0.3, help="the time to spend on each cell")
     add("--no-rivals", action="store_true", help="leave out NumPy, MKL and PyTorch")
     add("--one-core", action="store_true", help="also measure the CPU ratios on one core")
+    add(
+        "--cpu-json",
+        type=Path,
+        help="on a GPU: a CPU run's --json, which then replaces SciPy as the rival",
+    )
     add("--json", type=Path, help="write every measurement to this file")
     add("--plot", type=Path, help="draw the speed-ups in this image file")
     options = parser.parse_args()
@@ -74,6 +79,19 @@ def _add_one_core_ratios(rows: list[report.Row], options: argparse.Namespace) ->
             row["one_core_ratio"] = alone["ratio"]
 
 
+def _compare_with_cpu(rows: list[report.Row], operations: Sequence[Any], path: Path) -> None:
+    def key(row: report.Row) -> tuple[Any, ...]:
+        return row["operation"], row["dtype"], *row["shape"][1:]
+
+    names = {operation.name for operation in operations if operation.family.beyond_jax}
+    on_cpu = {key(row): row["ns"]["ours"] for row in json.loads(path.read_text())["rows"]}
+    for row in (row for row in rows if row["operation"] in names):
+        if key(row) not in on_cpu:
+            sys.exit(f"{path} has no time for {key(row)}")
+        row["ns"]["cpu"] = on_cpu[key(row)]
+        row["ratio"] = row["ns"]["cpu"] / row["ns"]["ours"]
+
+
 def main() -> None:
     machine.prepare()
     options = _parse([operation.name for operation in all_operations()])
@@ -96,6 +114,9 @@ def main() -> None:
         except jax.errors.JaxRuntimeError as error:
             failures.append(f"FAILED {cell.cell.operation.name} {cell.cell.shape}: {error}")
         save()  # So that an interrupted run loses nothing.
+    if options.cpu_json and gpu:
+        _compare_with_cpu(rows, operations, options.cpu_json)
+        save()
     if options.one_core and not gpu and options.suite != "edges":
         _add_one_core_ratios(rows, options)
         save()

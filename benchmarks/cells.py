@@ -34,7 +34,7 @@ class Cell:
 
     def for_stock(self, gpu: bool) -> "Cell":
         above = self.operation.gpu_loops_above
-        loops = above is not None and max(self.core) > above
+        loops = self.operation.family.beyond_jax or (above is not None and max(self.core) > above)
         looped = LOOPED_BATCH if self.kind != "blocked" else LOOPED_BATCH // 8
         most = looped if loops else self.operation.gpu_stock_batch
         if gpu and self.count > most:

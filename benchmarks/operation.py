@@ -34,6 +34,8 @@ class Family:
     classes: Mapping[str, int] = dataclasses.field(
         default_factory=lambda: SIZE_CLASSES, compare=False
     )
+    # Stock JAX lacks these. The rival is a loop of SciPy calls, and for a GPU our own CPU kernels.
+    beyond_jax: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,6 +85,11 @@ class Operation:
 
     def family_on(self, gpu: bool) -> Family:
         return self.gpu_stand_in.family if gpu and self.gpu_stand_in else self.family
+
+
+def structured_batch(entries: int, gpu: bool) -> int:
+    """For members of this size, in the operations that have cells of their own."""
+    return min(2**18, 2**23 // entries) if gpu else 2048
 
 
 def relative(residual: np.ndarray, *factors: np.ndarray) -> float:

@@ -62,7 +62,8 @@ def _class_means(rows: Sequence[Row], family: Family) -> list[float | None]:
 
 
 def _family_table(rows: Sequence[Row], family: Family, gpu: bool) -> str:
-    lines = [["times faster than stock", *family.classes]]
+    rival = "our CPU" if "cpu" in rows[0]["ns"] else "SciPy" if family.beyond_jax else "stock"
+    lines = [[f"times faster than {rival}", *family.classes]]
     for name in dict.fromkeys(row["operation"] for row in rows):
         means = _class_means([row for row in rows if row["operation"] == name], family)
         lines.append([name, *map(_number, means)])

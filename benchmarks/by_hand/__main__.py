@@ -19,7 +19,7 @@ from jaxkernels._src.fusion.cuda import encoding, toolchain
 SIDES = {
     "stock": contextlib.nullcontext,
     "unfused": functools.partial(jaxkernels.enabled, fuse=False),
-    "fused": functools.partial(jaxkernels.enabled, fuse="always"),
+    "fused": jaxkernels.enabled,
 }
 
 

@@ -5,16 +5,23 @@ from collections.abc import Iterable
 import numpy as np
 from jax import Array
 
-from benchmarks.operation import Draw, Family, Operation, positive_definite, relative
+from benchmarks.operation import (
+    Draw,
+    Family,
+    Operation,
+    positive_definite,
+    relative,
+    structured_batch,
+)
 from benchmarks.scipy_loop import ours_or_scipy
 
 _CLASSES = {"n <= 4": 4, "5-16": 16}
-PENCILS = Family("pencils, over SciPy", cpu=(10, 10), gpu=(10, 10), classes=_CLASSES)
-RICCATI = Family("Riccati, over SciPy", cpu=(30, 30), gpu=(30, 30), classes=_CLASSES)
+PENCILS = Family("pencils", cpu=(10, 10), gpu=(10, 10), classes=_CLASSES, beyond_jax=True)
+RICCATI = Family("Riccati", cpu=(30, 30), gpu=(10, 10), classes=_CLASSES, beyond_jax=True)
 
 
 def _cells(dtype: str, gpu: bool) -> Iterable[tuple[str, tuple[int, ...], str]]:
-    return [("batched", (2048, n, n), dtype) for n in (3, 4, 8, 16)]
+    return [("batched", (structured_batch(n * n, gpu), n, n), dtype) for n in (3, 4, 8, 16)]
 
 
 def _pencil(draw: Draw, shape: tuple[int, ...]) -> tuple[Array, Array]:

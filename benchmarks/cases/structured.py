@@ -12,7 +12,7 @@ import numpy as np
 import scipy.fft
 from jax import Array
 
-from benchmarks.operation import Draw, Family, Operation, general, relative
+from benchmarks.operation import Draw, Family, Operation, general, relative, structured_batch
 from benchmarks.scipy_loop import ours_or_scipy
 
 _LENGTHS, _ORDERS = (16, 64, 300), (3, 4, 8, 16)
@@ -23,7 +23,7 @@ def _cells(
     rank: int, extents: Sequence[int], dtype: str, gpu: bool
 ) -> Iterator[tuple[str, tuple[int, ...], str]]:
     for n in extents:
-        yield "batched", (2**15 if gpu else 2048, *[n] * rank), dtype
+        yield "batched", (structured_batch(n**rank, gpu), *[n] * rank), dtype
 
 
 def _mapped(function: Any, *operands: Array) -> Any:
@@ -72,7 +72,7 @@ def _qr_error(results: Any, a: np.ndarray) -> float:
 
 
 def _band_cells(dtype: str, gpu: bool) -> Iterator[tuple[str, tuple[int, ...], str]]:
-    return (("batched", (2048, 5, n), dtype) for n in _LENGTHS)
+    return (("batched", (structured_batch(n, gpu), 5, n), dtype) for n in _LENGTHS)
 
 
 def _band_error(x: np.ndarray, ab: np.ndarray, b: np.ndarray) -> float:
@@ -94,7 +94,7 @@ def _dct_error(y: np.ndarray, x: np.ndarray) -> float:
 OPERATIONS = [
     Operation(
         "solve_banded",
-        Family("bands, over SciPy", cpu=(10,), gpu=(10,), classes=_BY_LENGTH),
+        Family("bands", cpu=(10,), gpu=(10,), classes=_BY_LENGTH, beyond_jax=True),
         ours_or_scipy("solve_banded", (2, 2)),
         lambda draw, shape: (draw(shape), draw((shape[0], shape[-1], 1))),
         _band_error,
@@ -102,12 +102,11 @@ OPERATIONS = [
     ),
     Operation(
         "ldl",
-        Family("ldl, over SciPy", cpu=(10,), gpu=(10,), classes=_BY_ORDER),
+        Family("ldl", cpu=(10,), gpu=(10,), classes=_BY_ORDER, beyond_jax=True),
         ours_or_scipy("ldl"),
         lambda draw, shape: ((a := draw(shape)) + a.mT.conj(),),
         _ldl_error,
         cells=functools.partial(_cells, 2, _ORDERS),
-        gpu_stock_batch=2048,
     ),
     Operation(
         "dct",

@@ -147,6 +147,7 @@ def test_the_first_extreme_or_the_first_nan_wins(dtype, count):
 
 @pytest.mark.kernel
 @pytest.mark.parametrize(("dtype", "order"), [("float32", 3), ("float64", 1), ("float64", 4)])
+@pytest.mark.parametrize("team", [1], indirect=True)
 def test_written_out_factors_are_the_librarys(dtype, order, dumped):
     rng, shape = seeded("factors"), (120, order, order)
     whole = rng.integers(-3, 4, shape).astype(dtype)  # Many are singular, or have equal pivots.
