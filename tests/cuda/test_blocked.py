@@ -1,6 +1,7 @@
 """The blocked kernels. `JAXKERNELS_CUDA_KERNELS=blocked` gives them all other kernel tests too."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 import residuals
@@ -27,6 +28,39 @@ if support.on_gpu():
 @pytest.mark.parametrize(("batch", "n", "dtype"), SIZES)
 def test_residuals(family, batch, n, dtype):
     residuals.check(family, batch, n, dtype)
+
+
+def test_cholesky_of_several_strips_reports_its_first_fault():
+    a = positive_definite(seeded(), (3, 290, 290), "complex64")
+    a[1, 200, 200], a[2, 20, 20], a[2, 289, 270] = -1, -1, np.inf
+    for upper in (False, True):
+        factor, status = to_numpy(linalg.cholesky_ex(a, upper=upper))
+        assert status.tolist() == [0, 201, -1]
+        lower = wide(factor[0].T.conj() if upper else factor[0])
+        assert not np.triu(lower, 1).any()
+        residuals.assert_equals(lower[None] @ lower.T.conj(), a[:1])
+
+
+@pytest.mark.skipif(not support.on_gpu(), reason="the emulator has no cuSOLVER")
+@pytest.mark.parametrize("dtype", ["float32", "complex128"])
+@pytest.mark.parametrize("family", [residuals.cholesky, residuals.lu, residuals.eigh])
+def test_one_large_matrix_goes_to_cusolver(family, dtype):
+    residuals.check(family, 1, 300, dtype)
+
+
+@pytest.mark.parametrize("captured", [False, True])
+def test_statuses_of_one_large_matrix(captured):
+    def statuses(a):
+        return linalg.cholesky_ex(a)[1], linalg.solve_ex(a, a[0])[1], jnp.isnan(linalg.eigvalsh(a))
+
+    a = positive_definite(seeded(), (ORDER, ORDER), "float32")
+    capturing = {"xla_gpu_enable_command_buffer": "CUSTOM_CALL", "xla_gpu_graph_min_graph_size": 1}
+    run = jax.jit(statuses).lower(a).compile(capturing if captured else {})
+    singular, infinite = a.copy(), a.copy()
+    singular[100], singular[:, 100], infinite[130, 70] = 0, 0, np.inf
+    for matrix, status in (a, 0), (singular, 101), (infinite, -1):
+        *found, failed = to_numpy(run(matrix))
+        assert found == [status, status] and (failed == (status < 0)).all()
 
 
 def hard_spectra(n, dtype):

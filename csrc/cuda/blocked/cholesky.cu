@@ -1,6 +1,6 @@
-// A panel takes two launches: one factors its corner, and the other makes the rest. That takes its
-// whole update from the panels to its left in one product, so each entry is read and written once.
-// Only the corners are updated panel by panel.
+// A *strip* of columns takes its update from those to its left in one product, and so does each of
+// its panels from the earlier ones in the strip. Only the panels' corners are updated step by step.
+// A panel takes two launches: one factors its corner, and the other makes the rest.
 #include "algorithms/steps/cholesky.h"
 #include "cuda/blocked/blocked.h"
 #include "cuda/blocked/entries.h"
@@ -11,6 +11,9 @@
 
 namespace jaxkernels::blocked {
 namespace {
+
+// Narrower strips pass through memory more often, and in wider ones few blocks have long sums.
+constexpr int StripWidth(int n) { return n <= 256 ? 256 : 128; }
 
 // The lower triangle of what counts as input.
 template <class S>
@@ -24,10 +27,9 @@ struct Given {
   }
 };
 
-// Factors the square of order n at (first, first).
+// Factors a square of order n, which has `first` rows above it.
 template <class S>
-void FactorCorner(const Wave& wave, const Stack<S>& a, int first, int n, int32_t* status) {
-  const Stack<S> corner = a.From(first, first);
+void FactorCorner(const Wave& wave, const Stack<S>& corner, int first, int n, int32_t* status) {
   const Panel<S> panel(wave, n, n);
   ForEachPart<kPanelWidth>(wave, panel.Block(n),
                            [=] __device__(const BlockTeam& team, int member, int) {
@@ -39,7 +41,7 @@ void FactorCorner(const Wave& wave, const Stack<S>& a, int first, int n, int32_t
                            });
 }
 
-// The rows under the corner at (first, first), kRows of them to a block.
+// The rows under the corner at (first, first) of a strip, kRows of them to a block.
 template <class S>
 struct BelowCorner {
   static constexpr int kRows = sizeof(S) == 16 ? 64 : 128;
@@ -58,9 +60,8 @@ struct BelowCorner {
   Given<S> given;
   Stack<S> a;
   Factor<S> left, above;  // The earlier panels, and their conjugate.
-  int32_t* status;
-  int n, first;
-  bool multiplied;  // Whether `a` has their product already.
+  int32_t* status;        // Null unless `given` is the input.
+  int n, width, first;
 
   __device__ __forceinline__ void Run(const BlockTeam& team, int member, int top) const {
     Memory& memory = *DynamicShared<Memory>();
@@ -73,32 +74,31 @@ struct BelowCorner {
       memory.inverses[i] = 1 / Re(factor(first + i, first + i));
     }
     Tile tile;
-    tile.Multiply(memory.slabs, {left, member, top, n}, {above, member, first, n},
-                  multiplied ? 0 : first);
+    tile.Multiply(memory.slabs, {left, member, top, n}, {above, member, first, n}, first);
     RealOf<S> probe{};
     tile.ForEach([&](int i, int j, S& sum) {
       const int row = top + Min(i, count - 1);
       const S entry = given.At(input, row, first + j);
       probe += ZeroIfFinite(entry);
-      sum = entry - (multiplied ? factor(row, first + j) : sum);
+      sum = entry - sum;
     });
     team.Sync();
     tile.ForEach([&](int i, int j, S sum) { memory.rows[i][j] = sum; });
     FinishFetching();
     team.Sync();
 
-    if (team.Rank() / kPanelWidth * kPanelWidth < count) {
+    if (const int start = team.Rank() / kPanelWidth * kPanelWidth; start < count) {
       S row[kPanelWidth];
       Solve(memory, row);
       __syncwarp();
-      probe += UpdateCorner(memory, row, input, factor, top, count);
+      if (top + start < width) probe += UpdateCorner(memory, row, input, factor, top, count);
     }
     team.Sync();
     ShareEntriesOf(team, a, count, kPanelWidth,
                    [&](int i, int j) { factor(top + i, first + j) = memory.rows[i][j]; });
     ShareEntriesOf(team, a, kPanelWidth, count,
                    [&](int j, int i) { factor(first + j, top + i) = S{}; });
-    if (probe != 0) status[member] = kStatusNonFinite;
+    if (status && probe != 0) status[member] = kStatusNonFinite;
   }
 
   static __device__ __forceinline__ void Solve(Memory& memory, S (&row)[kPanelWidth]) {
@@ -158,31 +158,34 @@ __global__ void __launch_bounds__(kTileThreads, sizeof(S) == 4   ? 4
 }
 
 template <class S>
-void CopyCorner(const Wave& wave, const Stack<S>& a, const Given<S>& given, int n,
-                int32_t* status) {
+void CopyLower(const Wave& wave, const Stack<S>& a, const Given<S>& given, int rows, int columns,
+               int32_t* status) {
   const auto lower_triangle = [=] __device__(int member, int i, int j) {
     return j <= i ? given.At(given.stack.Of(member), i, j) : S{};
   };
-  Assign(wave, a, n, n, lower_triangle, status);
+  Assign(wave, a, rows, columns, lower_triangle, status);
 }
 
+// The strip that starts at (first, first) of a matrix of order n.
 template <class S>
-void FactorByPanels(const Wave& wave, const Stack<S>& a, const Given<S>& given, int n,
-                    int32_t* status) {
+void FactorStrip(const Wave& wave, const Stack<S>& whole, Given<S> given, int n, int first,
+                 int32_t* status) {
   using Below = BelowCorner<S>;
-  CopyCorner(wave, a, given, std::min(n, kPanelWidth), status);
-  for (int j = 0; j < n; j += kPanelWidth) {
-    FactorCorner(wave, a, j, std::min(n - j, kPanelWidth), status);
-    const int next = j + kPanelWidth;
-    if (next >= n) break;
-    const bool long_sums = j > kLongestPlainProduct;
-    if (long_sums) {
-      Multiply<S>(wave, Update::kSet, a.From(next, j), {a.From(next, 0)}, {a.From(j, 0).Adjoint()},
-                  n - next, kPanelWidth, j);
-    }
-    const int parts = CeilDiv(n - next, Below::kRows);
-    wave.Launch(FactorBelowCorner<S>, {parts, kTileThreads, sizeof(typename Below::Memory)},
-                Below{given, a, {a}, {a.ConjugatedIf(true)}, status, n, j, long_sums},
+  const int rows = n - first, width = std::min(rows, StripWidth(n));
+  const Stack<S> a = whole.From(first, first), left = whole.From(first, 0);
+  if (first == 0) {  // The panels read the input themselves.
+    CopyLower(wave, a, given, std::min(n, kPanelWidth), std::min(n, kPanelWidth), status);
+  } else {
+    CopyLower(wave, a, {given.stack.From(first, first), given.symmetrize}, rows, width, status);
+    Multiply<S>(wave, Update::kSubtract, a, {left}, {left.Adjoint()}, rows, width, first);
+    given = {a, false};
+  }
+  for (int j = 0; j < width; j += kPanelWidth) {
+    FactorCorner(wave, a.From(j, j), first + j, std::min(width - j, kPanelWidth), status);
+    const int parts = CeilDiv(std::max(rows - j - kPanelWidth, 0), Below::kRows);
+    const Below below{given, a,     {a}, {a.ConjugatedIf(true)}, first == 0 ? status : nullptr,
+                      rows,  width, j};
+    wave.Launch(FactorBelowCorner<S>, {parts, kTileThreads, sizeof(typename Below::Memory)}, below,
                 BlockTeam{{kTileThreads, 1}}, parts);
   }
 }
@@ -195,10 +198,10 @@ void RunCholesky(Wave wave, const CholeskyProblem& problem, const Vendor* vendor
   int32_t* const status = wave.Result<int32_t>(1, 1, 1).data;
   ClearStatus(wave, status);
   if (vendor) {
-    CopyCorner(wave, a, given, n, status);
+    CopyLower(wave, a, given, n, n, status);
     NoteFailures(wave, status, vendor->Run(wave, a, Stack<int32_t>{}));
   } else {
-    FactorByPanels(wave, a, given, n, status);
+    for (int j = 0; j < n; j += StripWidth(n)) FactorStrip(wave, a, given, n, j, status);
   }
   SpoilFailed(wave, a, n, n, status, /*lower_only=*/true);
 }

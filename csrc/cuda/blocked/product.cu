@@ -12,6 +12,8 @@ struct Product {
 
 namespace {
 
+constexpr int kLongestPlainProduct = 1024;
+
 template <class S, int kRows, int kColumns, bool kInRuns = false>
 __global__ void __launch_bounds__(kTileThreads, sizeof(S) <= 8 ? 3 : 2)
     MultiplyTile(const __grid_constant__ Product<S> product) {

@@ -8,7 +8,6 @@
 namespace jaxkernels::blocked {
 
 inline constexpr int kTileThreads = 128;
-inline constexpr int kLongestPlainProduct = 1024;
 
 // Terms in a slab.
 template <class S>
@@ -78,8 +77,9 @@ class Loader {
         body(values_[r], t / kDepth<S> + r * (kTileThreads / kDepth<S>), t % kDepth<S>);
       });
     } else {
-      For(0, Fixed<kCount>{},
-          [&](int r) { body(values_[r], t % kLength, t / kLength + r * (kTileThreads / kLength)); });
+      For(0, Fixed<kCount>{}, [&](int r) {
+        body(values_[r], t % kLength, t / kLength + r * (kTileThreads / kLength));
+      });
     }
   }
 

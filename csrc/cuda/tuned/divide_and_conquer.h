@@ -219,12 +219,14 @@ __device__ __forceinline__ void CombineVectors(const SlotTeam& team, const Merge
     S sums[kRows] = {};
     RealOf<S> factor = 0;
     if (active) {
-      int offsets[kRows];
+      int offsets[kRows];  // In bytes, or each load would take two instructions for its address.
       For(0, Fixed<kRows>{},
-          [&](int r) { offsets[r] = Min(top + r, rows - 1) * vectors.row_stride; });
+          [&](int r) { offsets[r] = Min(top + r, rows - 1) * vectors.row_stride * sizeof(S); });
       factor = merge.Combine([&](int column, RealOf<S> weight) {
-        const S* const entries = vectors.data + column;
-        For(0, Fixed<kRows>{}, [&](int r) { sums[r] = sums[r] + entries[offsets[r]] * weight; });
+        const auto* const entries = reinterpret_cast<const std::byte*>(vectors.data + column);
+        For(0, Fixed<kRows>{}, [&](int r) {
+          sums[r] = sums[r] + *reinterpret_cast<const S*>(entries + offsets[r]) * weight;
+        });
       });
     }
     team.Sync();

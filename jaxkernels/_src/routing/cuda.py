@@ -66,7 +66,7 @@ def _method(target: str, problem: Problem) -> str | None:
 def _large_cholesky(target: str, problem: Problem) -> str | None:
     if not _method(target, problem):
         return None
-    return _few_or_huge(problem, problem.sizes["n"], fewest=512, largest=512)
+    return _few_or_huge(problem, problem.sizes["n"], fewest=32)
 
 
 def _large_lu(target: str, problem: Problem) -> str | None:
