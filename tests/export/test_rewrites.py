@@ -258,10 +258,10 @@ def test_upgrading_for_cuda_adds_workspace_and_respects_limits():
     def geqrf(a):
         return call("lapack_dgeqrf_ffi", [a], [a, spec(2, a.shape[-1])])
 
-    problem = Problem(np.dtype("float64"), (2,), {"m": 128, "n": 128, "k": 128}, {})
+    problem = Problem(np.dtype("float64"), (2,), {"m": 256, "n": 64, "k": 64}, {})
     size = cuda.needs("jaxkernels_geqrf", problem, portable=True).workspace_bytes
-    assert size >= 2 * 128 * 128 * 8
-    module = upgraded(geqrf, spec(2, 128, 128), platform="cuda")
+    assert size >= 2 * 256 * 64 * 8
+    module = upgraded(geqrf, spec(2, 256, 64), platform="cuda")
     with jax.interpreters.mlir.make_ir_context():
         assert f"x{size}xui8>" in str(jax.extend.mlir.deserialize_portable_artifact(module))
     with pytest.raises(ValueError, match="no cuda target named cusolver_geqrf_ffi"):

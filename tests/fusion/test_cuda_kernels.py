@@ -278,6 +278,7 @@ def test_vectors_have_the_targets_signs(n, dtype):
 def test_quotients_are_rounded_correctly_over_the_whole_range(dtype):
     info, rng = np.finfo(dtype), seeded("quotients")
     edges = np.array([0, info.smallest_subnormal, info.tiny, 1, 3, info.max, np.inf, np.nan], dtype)
+    edges = np.concatenate([edges, np.nextafter(edges, 0)])
     edges = np.concatenate([edges, -edges])
     drawn = rng.integers(0, 256, (2, 100_000 * info.bits // 8), np.uint8).view(dtype)
     x, y = np.concatenate([np.reshape(np.meshgrid(edges, edges), (2, -1)), drawn], 1)
@@ -285,9 +286,7 @@ def test_quotients_are_rounded_correctly_over_the_whole_range(dtype):
         actual = np.asarray(jax.jit(lambda x, y: (x / y, x / 3, x / 4))(x, y))
     with np.errstate(all="ignore"):
         expected = np.stack([x / y, x / 3, x / 4])
-        is_normal = np.minimum(abs(x), abs(expected)) > info.tiny / info.eps**2
-    np.testing.assert_array_equal(actual[is_normal], expected[is_normal])
-    np.testing.assert_allclose(actual, expected, rtol=2 * info.eps, atol=info.smallest_subnormal)
+    np.testing.assert_array_equal(actual, expected)
     known = ~np.isnan(expected)
     np.testing.assert_array_equal(np.signbit(actual[known]), np.signbit(expected[known]))
 

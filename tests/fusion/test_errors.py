@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from fusion_support import TARGET, assert_close, compare, on_the_cpu, regions
+from fusion_support import TARGET, assert_close, compare, regions
 from jax import lax
 
 import jaxkernels
@@ -50,6 +50,16 @@ def test_a_callback_that_returns_after_all_gives_the_unfused_results():
     compare(checked(lambda row: np.full(X.shape, row / 300)), X, 0.0)
 
 
+def test_the_unfused_copy_may_hold_running_totals_and_our_targets():
+    check = checked(lambda row: np.full(X.shape, row / 300))
+
+    def program(x):
+        x = check(x.cumsum(1), 0.0).cumsum(1)
+        return jnp.linalg.solve(jax.vmap(jnp.diag)(x + 9), x[..., None])
+
+    compare(program, X)
+
+
 def test_a_callback_that_is_given_the_data_stays_with_xla():
     def program(x):
         x = jnp.sin(x)
@@ -59,7 +69,6 @@ def test_a_callback_that_is_given_the_data_stays_with_xla():
     assert compare(program, X).count(f"@{TARGET}") >= 2
 
 
-@on_the_cpu
 def test_the_unfused_copy_costs_nothing_until_it_is_needed():
     with jaxkernels.enabled(fuse="always"):
         lowered = jax.jit(checked(refuse)).lower(X, 9.0)
@@ -80,7 +89,6 @@ def test_the_unfused_copy_keeps_float64_and_runs_beside_any_device():
     assert_close(result, expected, 1e-14)
 
 
-@on_the_cpu
 @pytest.mark.parametrize("mapped", [False, True])
 def test_the_unfused_copy_may_name_a_mesh_of_one_device(mapped):
     mesh = jax.sharding.Mesh(jax.devices()[-1:], ("batch",))

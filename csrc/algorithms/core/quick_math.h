@@ -51,31 +51,35 @@ JK_INLINE V RoundedReciprocal(V x) {
   return kOnGpu && sizeof(V) == 4 ? y + y * (Splat<V>(1) - x * y) : y;
 }
 
-// x / divisor, given the rounded reciprocal. Zeros, infinities and NaN need no correction.
+// x / divisor, given its rounded reciprocal. These are the steps of a GPU's own division.
 template <class V>
 JK_INLINE V CorrectedQuotient(V x, V divisor, V reciprocal) {
+  constexpr V kLeast = sizeof(V) == 4 ? 0x1p-100 : 0x1p-960;  // With an exact remainder.
   const V rough = x * reciprocal;
   const V corrected = std::fma(std::fma(-divisor, rough, x), reciprocal, rough);
-  return Abs(corrected) > V{} ? corrected : rough;
+  const bool is_usual = (Abs(x) > kLeast) & (Abs(corrected) > kLeast);
+  if (is_usual | ((x == 0) & (rough == 0))) [[likely]] {
+    return is_usual ? corrected : rough;
+  }
+  return x / divisor;
 }
 
-// x / divisor, for any numbers. A GPU's own division branches, so that no two can overlap or share
-// a reciprocal. This has the same bits, but for the last if x or the result is nearly subnormal.
+// x / divisor. In a fused kernel, unlike the GPU's own, several share the work on one divisor, and
+// a zero does not take the slow path.
 template <class V>
 JK_INLINE V Quotient(V x, V divisor) {
-#ifdef __CUDA_ARCH__
-  constexpr V kFar = sizeof(V) == 4 ? 0x1p100 : 0x1p1000, kStep = sizeof(V) == 4 ? 0x1p32 : 0x1p64;
-  const V scale = Abs(divisor) < 1 / kFar ? kStep : Abs(divisor) > kFar ? 1 / kStep : 1;
-  const V scaled = divisor * scale;
-  V estimate;
+#ifdef __CUDACC_RTC__
+  V close;
   if constexpr (sizeof(V) == 4) {
-    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(estimate) : "f"(scaled));
+    close = QuickReciprocal(divisor);
   } else {
-    asm("rcp.approx.ftz.f64 %0, %1;" : "=d"(estimate) : "d"(scaled));
+    asm("rcp.approx.ftz.f64 %0, %1;" : "=d"(close) : "d"(divisor));
+    // Without this last bit, the reciprocal of 1 - eps would be rounded wrongly.
+    close = __hiloint2double(__double2hiint(close), 1);
+    const V error = std::fma(-divisor, close, V{1});
+    close = std::fma(std::fma(error, error, error), close, close);
   }
-  const V close = sizeof(V) == 4 ? estimate : QuickReciprocal(scaled);
-  const V refined = std::fma(std::fma(-scaled, close, V{1}), close, close);
-  return CorrectedQuotient(x * scale, scaled, refined == refined ? refined : estimate);
+  return CorrectedQuotient(x, divisor, std::fma(std::fma(-divisor, close, V{1}), close, close));
 #else
   return x / divisor;
 #endif

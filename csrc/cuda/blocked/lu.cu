@@ -52,7 +52,10 @@ template <class S>
 void FactorByVendor(Wave wave, const Vendor& vendor, const Stack<S>& a,
                     const Stack<int32_t>& pivots, int32_t* status) {
   const int m = vendor.task.m, steps = std::min(m, vendor.task.n);
-  NoteFailures(wave, status, vendor.Run(wave, a, pivots));
+  const int32_t* const info = vendor.Run(wave, a, pivots);
+  // It skips the update after a zero pivot, so a NaN need not have spread.
+  SpoilFailed(wave, a, m, vendor.task.n, status);
+  NoteFailures(wave, status, info);
   ForEachPart(wave, OneBlock(steps), [=] __device__(const BlockTeam& team, int member, int) {
     int32_t* const others = pivots.Of(member).data;
     Share(team, 0, steps, [&](int i) { others[i] = SafePivot(others[i] - 1, i, m); });

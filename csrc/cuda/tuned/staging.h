@@ -89,7 +89,7 @@ template <int kLength, int kThreads>
 struct RowCopy {
   static constexpr int kStride = PaddedLength(kLength);
   static constexpr int kAcross =
-      std::min({std::bit_ceil(unsigned{kLength}), 32u, unsigned{kThreads}});
+      std::min({std::bit_ceil(unsigned{kLength}), kLength == 24 ? 8u : 32u, unsigned{kThreads}});
   int rows, columns;
 
   // Calls body(place in shared memory, place in global memory). Of square matrices stacked one on

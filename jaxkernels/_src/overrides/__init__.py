@@ -84,12 +84,10 @@ def _lower(
 
 def _fuse(module: Any, platform: str, callbacks: list[Any], fusing: Fusing) -> None:
     try:
-        from jaxkernels._src.fusion import pipeline  # Left out of `import jaxkernels`.
-        from jaxkernels._src.fusion.cpu import fallbacks
+        from jaxkernels._src.fusion import fallbacks, pipeline  # Left out of `import jaxkernels`.
 
         pipeline.fuse(module, platform, fusing.always, fusing.excluded)
-        if platform == "cpu":
-            fallbacks.defer(module, callbacks)
+        fallbacks.defer(module, platform, callbacks)
     except Exception as error:
         if fusing.always:
             raise

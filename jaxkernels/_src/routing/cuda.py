@@ -142,9 +142,9 @@ def why_dot_general_stays(problem: Problem) -> str | None:
 
 
 def cosines_by_product(dtype: np.dtype, n: int) -> bool:
-    """Whether a product with the transform's matrix beats the passes around cuFFT. An estimate."""
+    """Whether a product with the transform's matrix beats the passes around cuFFT."""
     double = dtype == "float64" and registry.LIBRARIES["cuda"].targets
-    return n * max(cuda_needs.local_gpu().float64_slowdown / 2 if double else 1, 1) <= 256
+    return n * max(cuda_needs.local_gpu().float64_slowdown / 2 if double else 1, 1) <= 48
 
 
 def why_tridiagonal_solve_stays(problem: Problem) -> str | None:
