@@ -45,7 +45,6 @@ def test_host_and_cuda_agree_on_the_targets_that_both_have():
             "jaxkernels_fft",
             "jaxkernels_rfft",
             "jaxkernels_irfft",
-            "jaxkernels_dct",
             "jaxkernels_fused",
             "jaxkernels_fused_choice",
         }

@@ -26,6 +26,14 @@ def _cells(
         yield "batched", (structured_batch(n**rank, gpu), *[n] * rank), dtype
 
 
+def _long_cells(
+    lengths: Sequence[int], dtype: str, gpu: bool
+) -> Iterator[tuple[str, tuple[int, ...], str]]:
+    """Stock is quick at these on a GPU, so a small batch would time only its dispatch."""
+    for n in lengths:
+        yield "batched", (2**26 // n if gpu else structured_batch(n, gpu), n), dtype
+
+
 def _mapped(function: Any, *operands: Array) -> Any:
     return jax.vmap(function)(*operands)
 
@@ -114,7 +122,7 @@ OPERATIONS = [
         lambda m, x: m.scipy.fft.dct(x),
         general,
         _dct_error,
-        cells=functools.partial(_cells, 1, (16, 45, 64, 97, 128, 300)),
+        cells=functools.partial(_long_cells, (16, 45, 64, 97, 128, 300)),
         core_rank=1,
         error_unit=lambda core: math.log2(core[0]),
     ),
@@ -124,7 +132,7 @@ OPERATIONS = [
         lambda m, *operands: m.lax.linalg.tridiagonal_solve(*operands),
         _system,
         _solve_error,
-        cells=functools.partial(_cells, 1, _LENGTHS),
+        cells=functools.partial(_long_cells, _LENGTHS),
         core_rank=1,
     ),
     Operation(

@@ -59,11 +59,11 @@ LIBRARY = _by_name(
 # else as many as stock JAX takes some milliseconds over.
 GPU_SCALES = {
     "kalman_grad": 16,
-    "point_normals": 16,
+    "point_normals": 64,
     "vecchia_gp": 16,
     "stability_map": 1,  # Stock JAX takes each matrix to the CPU.
     "shampoo_roots": 16,
-    "flow_logdet": 64,
+    "flow_logdet": 256,
     "ekf_sequential": 1,
     "monte_carlo_paths": 1,
     "rnn_grad": 4,

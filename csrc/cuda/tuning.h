@@ -11,6 +11,9 @@ namespace jaxkernels::tuning {
 
 // A member whose arrays take no more bytes than this gets one thread.
 constexpr int MostBytesAlone(size_t real_bytes) { return real_bytes == 4 ? 800 : 1150; }
+// So does a larger one that can keep no more busy, up to this size. Then a warp takes fewer than 32
+// members, so that a multiprocessor's shared memory holds this many warps.
+inline constexpr int kMostSerialBytes = 32 << 10, kSerialWarpsAMultiprocessor = 8;
 // A team grows until it has a thread for each so many bytes, which keeps a multiprocessor full.
 constexpr int BytesAThread(size_t real_bytes, bool repeats_work) {
   return repeats_work ? 110 * real_bytes : 240;
@@ -83,6 +86,11 @@ inline constexpr int kLargestPlainMerge = 48;
 // cuSOLVER serves one matrix, and another for each so much of the order, for Cholesky, LU and eigh.
 inline constexpr int kOrderForEachVendorCall[] = {384, 256, 448};
 inline constexpr int kSpareVendorEntries = 1 << 21;
+
+// Cosine transforms. A block serves several rounds of lines, to repay making its tables.
+
+inline constexpr int kLineBlockThreads = 256, kLineRealsAThread = 24;
+inline constexpr int kLineBlocksAMultiprocessor = 24;
 
 // Products. Small blocks keep copies in flight while other blocks multiply.
 

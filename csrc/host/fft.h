@@ -32,16 +32,14 @@ struct Pass {
   Scalar scale;
 };
 
-// The same for cosines and sines, with the attributes of jaxkernels_dct.
+// The same for cosines and sines.
 template <class Scalar>
 struct CosinePass {
   const Plan<Scalar>* plan;
   const Scalar* from;
   Scalar* to;
-  int64_t lines, length, stride;
-  int type;
-  bool sine;
-  Scalar scale, input_ends, output_ends;
+  int64_t lines, stride;
+  Cosines<Scalar> kind;
 };
 
 template <Isa>

@@ -1,40 +1,13 @@
 // Choosing the radices for a length, and filling in the tables.
 #include <algorithm>
-#include <cmath>
 #include <limits>
-#include <numbers>
 
 #include "algorithms/steps/fft/stages.h"
+#include "algorithms/steps/fft/tables.h"
 #include "host/fft.h"
 
 namespace jaxkernels::fft {
 namespace {
-
-// exp(-2 pi i k / n). Reducing the angle in integers keeps every root accurate to the last place.
-template <class Scalar>
-Factor<Scalar> Root(int64_t k, int64_t n) {
-  k %= n;
-  const int64_t quarters = (8 * k + n) / (2 * n);
-  const double rest = std::numbers::pi / 2 * static_cast<double>(4 * k - quarters * n) / n;
-  Factor<Scalar> root{static_cast<Scalar>(std::cos(rest)), static_cast<Scalar>(-std::sin(rest))};
-  for (int64_t turn = 0; turn < quarters; ++turn) root = {root.im, -root.re};
-  return root;
-}
-
-// In rising order, since the last stage has no twiddles. The last may be too large to use, and is
-// then not always prime.
-std::vector<int64_t> Radices(int64_t n) {
-  std::vector<int64_t> radices;
-  // Two fours beat an eight and a two.
-  for (; n % 8 == 0 && (n % 16 != 0 || n % 32 == 0); n /= 8) radices.push_back(8);
-  for (; n % 4 == 0; n /= 4) radices.push_back(4);
-  for (int prime = 2; prime <= kLargestRadix; ++prime) {
-    for (; n % prime == 0; n /= prime) radices.push_back(prime);
-  }
-  if (n > 1) radices.push_back(n);
-  std::ranges::sort(radices);
-  return radices;
-}
 
 // Costs are processor cycles for a vector, fitted to timings on an AMD Zen 3.
 double CostOfRadix(int64_t radix) {

@@ -327,14 +327,8 @@ TRANSFORMS = [
     Row("fft.fft", [general_wide], stock_serves_gpu=True),
     Row("fft.rfft2", [real(general_wide)], stock_serves_gpu=True),
     Row("fft.irfft2", [general_wide], promotes=False, stock_serves_gpu=True),
-    Row("scipy.fft.dct", [general_wide], given(norm="ortho"), stock_serves_gpu=True),
-    Row(
-        "scipy.fft.idstn",
-        [general_wide],
-        given(4, axes=(-2, -1)),
-        reference=SCIPY,
-        stock_serves_gpu=True,
-    ),
+    Row("scipy.fft.dct", [general_wide], given(norm="ortho")),
+    Row("scipy.fft.idstn", [general_wide], given(4, axes=(-2, -1)), reference=SCIPY),
     *(
         Variant(f"scipy.fft.{name}", [square], takes_batches=False)
         for name in ("idct", "dctn", "idctn", "dst", "idst", "dstn")

@@ -11,7 +11,7 @@ import scipy.fft
 import jaxkernels
 from jaxkernels._src.primitives.fallbacks import stock_dct
 from jaxkernels.scipy import fft
-from support import assert_trees_close, each_dtype, normal, on_gpu, seeded, to_numpy, wide
+from support import assert_trees_close, each_dtype, normal, seeded, to_numpy, wide
 from support.contract import assert_members_independent, like_stock
 
 pytestmark = pytest.mark.usefixtures("unoptimized")
@@ -28,11 +28,18 @@ def assert_accurate(actual, expected):
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @each_kind
 def test_lengths_of_each_parity_and_method(name, type, dtype):
-    lengths = [*range(1 + ((name, type) == ("dct", 1)), 11), 16, 45, 97, 226, 300, 1031]
+    lengths = [*range(1 + ((name, type) == ("dct", 1)), 11), 16, 45, 97, 128, 226, 286, 300, 1031]
     signals = [normal(seeded(n), (19, n), dtype) for n in lengths]
     results = jax.jit(lambda xs: [getattr(fft, name)(x, type) for x in xs])(signals)
     for x, y in zip(signals, to_numpy(results), strict=True):
         assert_accurate(y, getattr(scipy.fft, name)(wide(x), type))
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize("shape", [(30_001, 6), (3, 2000), (1, 4096)])
+def test_many_short_lines_and_few_long_ones(shape):
+    x = normal(seeded(shape), shape, "float32")
+    assert_accurate(np.asarray(jax.jit(fft.dct)(x)), scipy.fft.dct(wide(x)))
 
 
 @each_kind
@@ -52,12 +59,11 @@ def test_every_norm_and_its_inverse_and_transpose(name, type):
     assert_trees_close(pulled, y @ sum(transforms(scipy.fft, np.eye(7))).T, 1e-14)
 
 
-@pytest.mark.parametrize("route", [stock_dct.by_fft, stock_dct.by_product])
 @each_kind
-def test_the_routes_of_a_gpu(name, type, route):
+def test_the_fallback(name, type):
     lengths = [n for n in (1, 2, 3, 8, 33) if (name, type, n) != ("dct", 1, 1)]
     signals = [normal(seeded(n), (2, n), "float32") for n in lengths]
-    results = jax.jit(lambda xs: [route(x, type, name == "dst") for x in xs])(signals)
+    results = jax.jit(lambda xs: [stock_dct.by_fft(x, type, name == "dst") for x in xs])(signals)
     for x, y in zip(signals, to_numpy(results), strict=True):
         x = wide(x)
         x[:, {("dct", 1): [0, -1], ("dct", 3): [0], ("dst", 3): [-1]}.get((name, type), [])] *= 2
@@ -80,14 +86,14 @@ def test_several_axes_cropped_and_padded(dtype):
     assert_trees_close(results, expected, 20 * np.finfo(dtype).eps)
 
 
-@pytest.mark.skipif(on_gpu(), reason="XLA's products and cuFFT serve it there")
+@pytest.mark.kernel
 def test_lines_do_not_depend_on_their_neighbours():
     x = normal(seeded(), (21, 5, 12), "float32")
     assert_members_independent(jax.jit(lambda x: fft.dctn(x, axes=(1, 2))), x)
 
 
 def test_one_long_transform():
-    x = normal(seeded(), (2**13 + 1,), "float64")
+    x = normal(seeded(), (2**14 + 1,), "float64")
     assert not jaxkernels.explain(fft.idct, x)[0].kernel
     assert_accurate(np.asarray(fft.idct(x)), scipy.fft.idct(x))
 

@@ -11,9 +11,10 @@ from jax import lax
 import jaxkernels
 from jaxkernels import linalg
 from jaxkernels._src.core import registry
-from jaxkernels._src.fusion.cuda import encoding
+from jaxkernels._src.fusion.cuda import encoding, grid
 from jaxkernels._src.fusion.cuda.rolled_operations import OPERATIONS
 from jaxkernels._src.routing import cuda_fusion as routing
+from jaxkernels.scipy import fft
 from support import normal, on_gpu, positive_definite, seeded
 
 pytestmark = [pytest.mark.any_jax, pytest.mark.usefixtures("on_cuda")]
@@ -253,6 +254,28 @@ def test_a_team_shares_tall_factors_long_sums_and_slow_functions(dtype):
     assert_all_fused(jax.vmap(member), *arguments, tolerance=200 * np.finfo(dtype).eps)
 
 
+@teams(8)
+def test_a_team_sees_its_own_writes_to_the_workspace(monkeypatch):
+    monkeypatch.setattr(grid, "shared_room", lambda *_: 0)
+
+    def member(a):
+        b = jnp.sin(a) @ a
+        columns = [jnp.outer(jnp.cos(a).ravel(), b[:, j]) for j in range(5)]
+        return jnp.linalg.solve(sum(x.T @ x for x in columns) + jnp.eye(5), b)
+
+    assert_all_fused(jax.vmap(member), draw(50, 5, 5))
+
+
+@teams(1, 8)
+def test_short_cosine_and_sine_transforms():
+    def member(x, z):
+        kinds = [(f, type) for f in (fft.dct, fft.idst) for type in (1, 2, 3, 4)]
+        sums = [f(jnp.sin(x), type, norm="ortho") + f(x, type) for f, type in kinds]
+        return sums, fft.dctn(z * z)
+
+    assert_all_fused(jax.vmap(member), draw(40, 5), draw(40, 3, 17, dtype="complex128"))
+
+
 @teams(32)
 def test_arrays_that_outgrow_shared_memory_and_a_program_with_no_batch():
     def program(x):
@@ -275,25 +298,31 @@ def test_vectors_have_the_targets_signs(n, dtype):
 
 @pytest.mark.skipif(not on_gpu(), reason="the emulator divides as C++ does")
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_quotients_are_rounded_correctly_over_the_whole_range(dtype):
+def test_substitution_divides_correctly_over_the_whole_range(dtype):
     info, rng = np.finfo(dtype), seeded("quotients")
     edges = np.array([0, info.smallest_subnormal, info.tiny, 1, 3, info.max, np.inf, np.nan], dtype)
     edges = np.concatenate([edges, np.nextafter(edges, 0)])
     edges = np.concatenate([edges, -edges])
     drawn = rng.integers(0, 256, (2, 100_000 * info.bits // 8), np.uint8).view(dtype)
     x, y = np.concatenate([np.reshape(np.meshgrid(edges, edges), (2, -1)), drawn], 1)
+    solve = jax.jit(jax.vmap(lambda a, b: jax.scipy.linalg.solve_triangular(a, b)))
     with jaxkernels.enabled(fuse="always"):
-        actual = np.asarray(jax.jit(lambda x, y: (x / y, x / 3, x / 4))(x, y))
+        lowered = solve.lower(y[:, None, None], x[:, None])
+    assert CALL in lowered.as_text()
+    actual = np.asarray(lowered.compile()(y[:, None, None], x[:, None]))[:, 0]
     with np.errstate(all="ignore"):
-        expected = np.stack([x / y, x / 3, x / 4])
-    np.testing.assert_array_equal(actual, expected)
+        expected = x / y
+        is_usual = np.minimum(abs(x), abs(expected)) > info.tiny / info.eps**2
+        is_usual &= abs(expected) < info.max
+    np.testing.assert_array_equal(actual[is_usual], expected[is_usual])
+    np.testing.assert_allclose(actual, expected, rtol=2 * info.eps, atol=info.smallest_subnormal)
     known = ~np.isnan(expected)
     np.testing.assert_array_equal(np.signbit(actual[known]), np.signbit(expected[known]))
 
 
 def test_a_thread_can_run_every_target_of_both_platforms():
     host, cuda = (registry.LIBRARIES[name].targets.keys() for name in ("cpu", "cuda"))
-    apart = {"jaxkernels_matmul", "jaxkernels_lu_pivots_to_permutation"}
+    apart = {"jaxkernels_matmul", "jaxkernels_dct", "jaxkernels_lu_pivots_to_permutation"}
     assert (host & cuda) - apart == {f"jaxkernels_{name}" for name in OPERATIONS}
 
 

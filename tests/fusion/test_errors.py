@@ -8,7 +8,7 @@ from fusion_support import TARGET, assert_close, compare, regions
 from jax import lax
 
 import jaxkernels
-from support import normal, seeded
+from support import normal, on_gpu, seeded
 
 X = normal(seeded("errors"), (300, 3), "float64")
 
@@ -73,7 +73,8 @@ def test_the_unfused_copy_costs_nothing_until_it_is_needed():
     with jaxkernels.enabled(fuse="always"):
         lowered = jax.jit(checked(refuse)).lower(X, 9.0)
         assert "stablehlo.while" not in lowered.as_text()
-        assert lowered.compile().memory_analysis().temp_size_in_bytes < X.nbytes / 4
+        copies = int(on_gpu())  # There XLA copies the result of a branch.
+        assert lowered.compile().memory_analysis().temp_size_in_bytes < (copies + 1 / 4) * X.nbytes
 
 
 def test_the_unfused_copy_keeps_float64_and_runs_beside_any_device():

@@ -16,6 +16,7 @@ from support import (
     each_dtype,
     norm,
     normal,
+    on_gpu,
     seeded,
     to_numpy,
     wide,
@@ -62,6 +63,18 @@ def test_solves_pivot_at_any_scale(dtype, lower, upper, n):
     ab, b = with_nan_corners(ab * scales(dtype) / 1e6, upper), b * scales(dtype) / 1e6
     x = to_numpy(ours.solve_banded((lower, upper), ab, b))
     assert_solves(dense(ab, upper) / scales(dtype), x, wide(b) / scales(dtype))
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize(("lower", "columns"), [(1, 1), (1, 2), (2, 1)])
+def test_many_long_systems(lower, columns):
+    """On a GPU, a warp then has several but not 32."""
+    rng, batch, n = seeded(lower, columns), 4001 if on_gpu() else 131, 90
+    ab, b = (
+        normal(rng, (batch, lower + 2, n), "float64"),
+        normal(rng, (batch, n, columns), "float64"),
+    )
+    assert_solves(dense(ab, 1), to_numpy(ours.solve_banded((lower, 1), ab, b)), b)
 
 
 @pytest.mark.kernel

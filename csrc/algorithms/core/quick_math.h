@@ -51,35 +51,30 @@ JK_INLINE V RoundedReciprocal(V x) {
   return kOnGpu && sizeof(V) == 4 ? y + y * (Splat<V>(1) - x * y) : y;
 }
 
-// x / divisor, given its rounded reciprocal. These are the steps of a GPU's own division.
-template <class V>
-JK_INLINE V CorrectedQuotient(V x, V divisor, V reciprocal) {
-  constexpr V kLeast = sizeof(V) == 4 ? 0x1p-100 : 0x1p-960;  // With an exact remainder.
-  const V rough = x * reciprocal;
-  const V corrected = std::fma(std::fma(-divisor, rough, x), reciprocal, rough);
-  const bool is_usual = (Abs(x) > kLeast) & (Abs(corrected) > kLeast);
-  if (is_usual | ((x == 0) & (rough == 0))) [[likely]] {
-    return is_usual ? corrected : rough;
-  }
-  return x / divisor;
-}
-
-// x / divisor. In a fused kernel, unlike the GPU's own, several share the work on one divisor, and
-// a zero does not take the slow path.
+// x / divisor, for any numbers. A GPU's own division branches, so that no two can overlap or share
+// a reciprocal, and a fused kernel has few warps to hide that. There this takes the same steps with
+// no branch, and can differ in the last bit if x or the result is nearly subnormal.
 template <class V>
 JK_INLINE V Quotient(V x, V divisor) {
 #ifdef __CUDACC_RTC__
-  V close;
+  constexpr V kFar = sizeof(V) == 4 ? 0x1p100 : 0x1p1000, kStep = sizeof(V) == 4 ? 0x1p32 : 0x1p64;
+  const V scale = Abs(divisor) < 1 / kFar ? kStep : Abs(divisor) > kFar ? 1 / kStep : 1;
+  x *= scale, divisor *= scale;
+  V estimate, close;
   if constexpr (sizeof(V) == 4) {
-    close = QuickReciprocal(divisor);
+    close = estimate = QuickReciprocal(divisor);
   } else {
-    asm("rcp.approx.ftz.f64 %0, %1;" : "=d"(close) : "d"(divisor));
+    asm("rcp.approx.ftz.f64 %0, %1;" : "=d"(estimate) : "d"(divisor));
     // Without this last bit, the reciprocal of 1 - eps would be rounded wrongly.
-    close = __hiloint2double(__double2hiint(close), 1);
-    const V error = std::fma(-divisor, close, V{1});
-    close = std::fma(std::fma(error, error, error), close, close);
+    close = __hiloint2double(__double2hiint(estimate), 1);
+    const V error = fma(-divisor, close, V{1});
+    close = fma(fma(error, error, error), close, close);
   }
-  return CorrectedQuotient(x, divisor, std::fma(std::fma(-divisor, close, V{1}), close, close));
+  // Zeros, infinities and NaN need no correction, and would turn it into NaN.
+  const V refined = fma(fma(-divisor, close, V{1}), close, close);
+  const V reciprocal = Abs(refined) < Infinity<V>() ? refined : estimate, rough = x * reciprocal;
+  const V corrected = fma(fma(-divisor, rough, x), reciprocal, rough);
+  return Abs(corrected) > 0 ? corrected : rough;
 #else
   return x / divisor;
 #endif

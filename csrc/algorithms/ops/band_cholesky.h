@@ -64,7 +64,7 @@ class BandCholeskySolveOperation {
         lower_(plan.Flag("lower")),
         band_(plan.Operand(0)),
         x_(plan.Result(0, plan.Operand(1))) {
-    plan.Expect(1.0 * n_ * k_ * (40.0 + 2.0 * width_), Max(k_, Min(n_, 32)));
+    plan.Expect(1.0 * n_ * k_ * (40.0 + 2.0 * width_), BandSolveWidth(n_, k_));
   }
 
   JK_INLINE void Run(const auto& team, const auto& work) const {

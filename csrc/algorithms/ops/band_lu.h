@@ -78,7 +78,7 @@ class BandLuSolveOperation {
         band_(plan.Operand(0)),
         pivots_(plan.template Operand<V>(1)),
         x_(plan.Result(0, plan.Operand(2))) {
-    plan.Expect(1.0 * n_ * k_ * (30.0 + 3.0 * lower_ + upper_), Max(k_, Min(n_, 32)));
+    plan.Expect(1.0 * n_ * k_ * (30.0 + 3.0 * lower_ + upper_), BandSolveWidth(n_, k_));
   }
 
   JK_INLINE void Run(const auto& team, const auto& work) const {

@@ -3,6 +3,7 @@
 
 #include "algorithms/core/plan.h"
 #include "algorithms/core/status.h"
+#include "algorithms/steps/band.h"
 #include "algorithms/steps/elimination.h"
 
 namespace jaxkernels::inline JK_ISA {
@@ -21,8 +22,7 @@ class TridiagonalSolveOperation {
         above_(plan.Operand(2)),
         x_(plan.Result(0, plan.Operand(3))),
         status_(plan.template Result<V>(1)) {
-    // Most of a GPU's team only helps to load and store.
-    plan.Expect(n_ * (40.0 + 20.0 * k_), Max(k_, Min(n_, 32)));
+    plan.Expect(n_ * (40.0 + 20.0 * k_), BandSolveWidth(n_, k_));
   }
 
   JK_INLINE void Run(const auto& team, const auto& work) const {

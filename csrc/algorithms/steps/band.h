@@ -5,6 +5,9 @@
 
 namespace jaxkernels::inline JK_ISA {
 
+// The threads for k right-hand sides. One takes a few itself, and a team also loads and stores.
+constexpr int BandSolveWidth(int n, int k) { return k <= 2 ? 1 : Max(k, Min(n, 32)); }
+
 // The matrix that `band` stands for. Only its entries within the band may be used.
 template <class T>
 JK_INLINE Matrix<T> Unskewed(Matrix<T> band, int upper) {

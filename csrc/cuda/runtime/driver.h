@@ -43,9 +43,15 @@ Placement Place(const Measure& measure, int64_t batch, const Device& device, boo
   const auto teams_for = [&](int size, int64_t bytes) {
     return (bytes * tuning::kBlockThreads <= room * size ? tuning::kBlockThreads : 32) / size;
   };
-  if (const int64_t bytes = measure(Placement{}).bytes;
-      may_be_alone && bytes <= tuning::MostBytesAlone(sizeof(R))) {
-    return {1, teams_for(1, bytes), false, 0};
+  if (const auto alone = measure(Placement{}); may_be_alone) {
+    if (alone.bytes <= tuning::MostBytesAlone(sizeof(R))) return {1, teams_for(1, alone.bytes)};
+    if (alone.width == 1 && alone.bytes <= tuning::kMostSerialBytes &&
+        !std::getenv("K_TEAM")) {  // TUNE
+      const int64_t members = std::min(room / alone.bytes, CeilDiv(batch, device.multiprocessors));
+      const int warps = std::getenv("K_WARPS") ? std::atoi(std::getenv("K_WARPS"))
+                                               : tuning::kSerialWarpsAMultiprocessor;  // TUNE
+      return {1, static_cast<int>(std::clamp<int64_t>(members / warps, 1, 32))};
+    }
   }
   Placement placement{32, 1, true, 0};
   placement.team_size = TeamSize(measure(placement), batch, device);
@@ -94,7 +100,8 @@ void Run(const Call& call, const Arguments&... arguments) {
   Grid grid = team.GridFor(call.batch, needs.bytes);
   if constexpr (kAllKernels) {
     if (!placement.outputs_in_place) {
-      return Launch(RunByThread<Operation, R>, call, grid, operation, job);
+      grid.threads = std::max(grid.threads, 32);
+      return Launch(RunByThread<Operation, R>, call, grid, operation, job, placement.teams);
     }
     if (!placement.spilled)
       return Launch(RunByTeam<Operation, R>, call, grid, operation, job, team);

@@ -85,11 +85,12 @@ constexpr int BlocksAtOnce(int threads) {
 // A thread for each member. A warp copies its members in and out together, which coalesces that.
 template <class Operation, class R>
 __global__ void __launch_bounds__(tuning::kBlockThreads, BlocksAtOnce<R>(tuning::kBlockThreads))
-    RunByThread(const __grid_constant__ Operation operation, const __grid_constant__ Job<R> job) {
+    RunByThread(const __grid_constant__ Operation operation, const __grid_constant__ Job<R> job,
+                int block_members) {
   const int lane = threadIdx.x % 32, first_index = threadIdx.x - lane;
-  const int64_t first = int64_t{blockIdx.x} * blockDim.x + first_index;
+  const int64_t first = int64_t{blockIdx.x} * block_members + first_index;
   if (first >= job.batch) return;
-  const int count = static_cast<int>(Min<int64_t>(job.batch - first, 32));
+  const int count = static_cast<int>(Min<int64_t>(job.batch - first, Min(block_members, 32)));
   const auto work = [&](int member) {
     return MemberWork<R, true, false>{job, first + member, first_index + member};
   };

@@ -106,28 +106,19 @@ void RunTransform(const Call& call) {
   Transform<double>(call, kKind).Run();
 }
 
-// The parts of a complex column are two real ones.
 template <class Scalar>
 void RunCosinesOf(const Call& call) {
-  const int64_t n = call.Size('n');
-  const int64_t width = int64_t{call.Size('w')} * (call.dtype == RealDType(call.dtype) ? 1 : 2);
   if (call.HasEmptyResults()) return;
-  const int type = static_cast<int>(call.Find("type").integer);
-  const bool sine = call.Flag("sine");
-  const auto plan = type == 1 ? FindPlan<Scalar>(2 * (sine ? n + 1 : n - 1), Signal::kReal)
-                              : FindPlan<Scalar>(n, Signal::kCosine);
-  const auto weight = [&](const char* name) { return static_cast<Scalar>(call.Find(name).real); };
+  const Cosines<Scalar> kind = CosinesOf<Scalar>(call);
+  const auto plan =
+      FindPlan<Scalar>(kind.Points(), kind.type == 1 ? Signal::kReal : Signal::kCosine);
+  const int64_t width = RealColumns(call);
   const CosinePass<Scalar> pass{plan.get(),
                                 call.operands[0].As<const Scalar>(),
                                 call.results[0].As<Scalar>(),
                                 call.batch * width,
-                                n,
                                 width,
-                                type,
-                                sine,
-                                weight("scale"),
-                                weight("input_ends"),
-                                weight("output_ends")};
+                                kind};
   WithIsa(pass.lines == 1 || plan->length > kLongestInLanes ? Isa::kScalar : ActiveIsa(),
           [&]<Isa kIsa>() { RunInLanes<kIsa>(*call.threads, pass); });
 }

@@ -1,5 +1,6 @@
 // One line of a cosine or sine transform in each lane.
 #include "algorithms/steps/fft/cosines.h"
+#include "algorithms/steps/fft/transforms.h"
 #include "host/fft.h"
 #include "host/lanes/batch.h"
 
@@ -13,17 +14,19 @@ class CosineLines {
 
   explicit CosineLines(const CosinePass<Scalar>& pass)
       : pass_(pass),
-        line_(pass.length),
+        line_(pass.kind.n),
         work_(FftWorkspace(*pass.plan)),
-        transforms_(*pass.plan, pass.length, pass.scale, work_.data()) {}
+        transform_(pass.kind, *pass.plan, line_.data(), work_.data()) {}
 
   void Transform(Group<V> group) const {
     Move(group, pass_.from);
-    if (pass_.type == 1) {
-      First();
+    transform_.Prepare();
+    if (transform_.IsReal()) {
+      TransformOddReal(*pass_.plan, work_.data());
     } else {
-      Others();
+      TransformComplex(*pass_.plan, work_.data());
     }
+    transform_.Finish();
     Move(group, pass_.to);
   }
 
@@ -33,7 +36,7 @@ class CosineLines {
   // Reads the lines if S is const, and otherwise writes them.
   template <class S>
   JK_OUTLINE void Move(Group<V> group, S* buffer) const {
-    const int64_t n = pass_.length, width = pass_.stride;
+    const int64_t n = pass_.kind.n, width = pass_.stride;
     V* const x = line_.data();
     if (width == 1) return packing::MoveRun(x, group.In(buffer, n), 0, static_cast<int>(n));
     Members<S> columns;
@@ -50,50 +53,16 @@ class CosineLines {
     }
   }
 
-  JK_INLINE void First() const {
-    V* const x = line_.data();
-    if (pass_.sine) return transforms_.FirstSine(x);
-    for (V* end : {x, x + pass_.length - 1}) *end *= pass_.input_ends;
-    transforms_.FirstCosine(x);
-    for (V* end : {x, x + pass_.length - 1}) *end *= pass_.output_ends;
-  }
-
-  // Sines are cosines with one side reversed, and alternating signs on the other.
-  JK_INLINE void Others() const {
-    V* const x = line_.data();
-    if (pass_.sine) pass_.type == 2 ? Alternate() : Reverse();
-    if (pass_.type == 2) {
-      transforms_.Second(x);
-      x[0] *= pass_.output_ends;
-    } else if (pass_.type == 3) {
-      x[0] *= pass_.input_ends;
-      transforms_.Third(x);
-    } else {
-      transforms_.Fourth(x);
-    }
-    if (pass_.sine) pass_.type == 2 ? Reverse() : Alternate();
-  }
-
-  void Alternate() const {
-    V* const x = line_.data();
-    for (int64_t j = 1, n = pass_.length; j < n; j += 2) x[j] = -x[j];
-  }
-
-  void Reverse() const {
-    V* const x = line_.data();
-    for (int64_t i = 0, j = pass_.length - 1; i < j; ++i, --j) Exchange(x[i], x[j]);
-  }
-
   const CosinePass<Scalar>& pass_;
   const Scratch<V> line_;
   const Scratch<Complex<V>> work_;
-  const CosineTransforms<V> transforms_;
+  const CosineTransform<V, Plan<Scalar>> transform_;
 };
 
 template <class Scalar>
 void RunPass(ThreadPool& threads, const CosinePass<Scalar>& pass) {
   using V = Lanes<Scalar>;
-  const double cycles_a_group = 40 + 8.0 * pass.length + pass.plan->cost;
+  const double cycles_a_group = 40 + 8.0 * pass.kind.n + pass.plan->cost;
   ForEachShare<V>(threads, pass.lines, cycles_a_group / 3 / kWidthOf<V>, [&](Groups<V> groups) {
     const CosineLines<Scalar> lines(pass);
     for (const Group<V> group : groups) lines.Transform(group);

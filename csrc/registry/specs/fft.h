@@ -2,6 +2,7 @@
 // negative unless `inverse`, and the sums are multiplied by `scale` and by nothing else.
 #pragma once
 
+#include "algorithms/steps/fft/plan.h"
 #include "registry/target.h"
 
 namespace jaxkernels {
@@ -35,5 +36,18 @@ inline constexpr Spec kDct{
       Require(type != 1 || call.Flag("sine") || call.Size('n') != 1,
               "the cosine transform of type 1 needs at least two points");
     }};
+
+template <class Scalar>
+fft::Cosines<Scalar> CosinesOf(const Call& call) {
+  const auto weight = [&](const char* name) { return static_cast<Scalar>(call.Find(name).real); };
+  return {call.Size('n'),       static_cast<int>(call.Find("type").integer),
+          call.Flag("sine"),    weight("scale"),
+          weight("input_ends"), weight("output_ends")};
+}
+
+// The parts of a complex column are two real ones.
+inline int64_t RealColumns(const Call& call) {
+  return int64_t{call.Size('w')} * (call.dtype == RealDType(call.dtype) ? 1 : 2);
+}
 
 }  // namespace jaxkernels

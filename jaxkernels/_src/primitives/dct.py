@@ -1,12 +1,10 @@
 """Discrete cosine and sine transforms."""
 
-import functools
 from typing import Any
 
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxkernels._src import routing
 from jaxkernels._src.core.matrices import indices
 from jaxkernels._src.factory import derivatives
 from jaxkernels._src.factory.kernel import Kernel
@@ -26,15 +24,8 @@ def _weigh_ends(x: Array, weight: float, type: int, sine: bool) -> Array:
 def _stock_dct(
     x: Array, *, type: int, sine: bool, scale: float, input_ends: float, output_ends: float
 ) -> list[Array]:
-    def sums(rows: Array) -> Array:
-        by_fft = functools.partial(stock_dct.by_fft, type=type, sine=sine)
-        if not routing.cosines_by_product(rows.dtype, rows.shape[-1]):
-            return by_fft(rows)
-        by_product = functools.partial(stock_dct.by_product, type=type, sine=sine)
-        return lax.platform_dependent(rows, cpu=by_fft, default=by_product)
-
     def transform(columns: Array) -> Array:
-        y = sums(_weigh_ends(columns.mT, input_ends, type, sine)) * scale
+        y = stock_dct.by_fft(_weigh_ends(columns.mT, input_ends, type, sine), type, sine) * scale
         return _weigh_ends(y, output_ends, TRANSPOSED[type], sine).mT
 
     if x.shape[-2] == 0:

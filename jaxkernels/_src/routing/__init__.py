@@ -22,7 +22,6 @@ MOST_FUSED_COLUMNS = 32
 
 # The calls that stock serves faster, by target.
 HOST_SLOWER, CUDA_SLOWER = host.SLOWER, cuda.SLOWER
-cosines_by_product = cuda.cosines_by_product
 
 # Outside Python there are no stock kernels to fall back on, except for these, which XLA has itself.
 BUILT_INTO_XLA = {"jaxkernels_matmul"}

@@ -10,8 +10,6 @@ import functools
 import warnings
 from collections.abc import Callable
 
-import numpy as np
-
 from jaxkernels._src.core import cuda_needs, registry
 from jaxkernels._src.core.problem import Problem, is_static
 from jaxkernels._src.routing import products
@@ -139,12 +137,6 @@ def _product_pays(problem: Problem, batch: int, m: int, k: int, n: int) -> bool:
 def why_dot_general_stays(problem: Problem) -> str | None:
     """For products that our kernel wins too narrowly to risk a fusion in someone's program."""
     return products.XLA_IS_FASTER if problem.dtype == "float32" else None
-
-
-def cosines_by_product(dtype: np.dtype, n: int) -> bool:
-    """Whether a product with the transform's matrix beats the passes around cuFFT."""
-    double = dtype == "float64" and registry.LIBRARIES["cuda"].targets
-    return n * max(cuda_needs.local_gpu().float64_slowdown / 2 if double else 1, 1) <= 48
 
 
 def why_tridiagonal_solve_stays(problem: Problem) -> str | None:

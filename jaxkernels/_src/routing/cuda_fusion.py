@@ -34,7 +34,7 @@ _XLA = {
     "routine": _Cost(5000, 0.0023, 0.00045),
     "loop": _Cost(3000, 0.001, 0),
 }
-_MEASURED_MULTIPROCESSORS = 132
+_MEASURED_MULTIPROCESSORS, _SHARED_BYTES = 132, 216 << 10
 
 
 class _Effort(NamedTuple):
@@ -70,10 +70,17 @@ def xla_nanoseconds(census: Census) -> float:
     size = _MEASURED_MULTIPROCESSORS / cuda_needs.local_gpu().multiprocessors
     size, slowdown, total = size * census.real_bytes / 8, _slowdown(census), 0.0
     for work in census.work:
-        cost = _XLA[work.kind]
+        cost = _XLA["elementwise" if work.is_outer else work.kind]
         each = cost.entry * work.entries + cost.instruction * work.instructions * slowdown
         total += work.repeats * (cost.launch + size * work.copies * each)
     return total
+
+
+def _spilled_share(census: Census) -> float:
+    """Of a team's arrays, which shared memory cannot hold."""
+    gpu = cuda_needs.local_gpu()
+    warps = min(-(-census.members // (census.width * gpu.multiprocessors)), FEWEST_WARPS_OF_TEAMS)
+    return max(1 - _SHARED_BYTES / warps / max(census.live_bytes * census.width, 1), 0)
 
 
 def _effort(work: Work, census: Census, small: int, written: int) -> _Effort:
@@ -95,7 +102,8 @@ def _effort(work: Work, census: Census, small: int, written: int) -> _Effort:
     touched = share * (stored * entries + instructions / 3 * (kind == "product"))
     if team == 1:
         return _Effort(instructions, own_entries=touched)
-    return _Effort(share * instructions, shared_entries=touched, loops=stored)
+    far = touched * _spilled_share(census)
+    return _Effort(share * instructions, touched - far, own_entries=far, loops=stored)
 
 
 def kernel_nanoseconds(census: Census) -> float:

@@ -18,6 +18,7 @@ class Work(NamedTuple):
     instructions: int
     copies: int  # How many members do it; 1 if it is the same for all.
     largest_bytes: int  # Of its arrays that it goes through, for one lane.
+    is_outer: bool = False  # A product with no sum.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Census:
     written: int = 0  # The part of `transferred` that is results.
     adapted: Sequence[Work] = ()  # The routines whose arguments must leave the lanes.
     real_bytes: int = 8  # Of its widest kind of float.
+    live_bytes: int = 0  # The most that its arrays take at one time, but for `kept_bytes`.
     team: int = 1  # The threads of a GPU that share a member.
 
 
@@ -85,7 +87,7 @@ def group_nanoseconds(census: Census) -> float:
         total *= 3
     elif 4 * census.members * census.transferred > _SHARED_CACHE_BYTES:
         total *= 2
-    for kind, repeats, entries, instructions, copies, largest_bytes in census.work:
+    for kind, repeats, entries, instructions, copies, largest_bytes, _ in census.work:
         lanes = width if copies > 1 else 1
         slowdown = next((by for size, by in _CACHES if largest_bytes * lanes <= size), _MEMORY)
         each = _INSTRUCTION * instructions + _ROUTINE * (kind == "routine")

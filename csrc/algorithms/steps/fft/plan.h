@@ -15,8 +15,19 @@ enum class Signal { kComplex, kReal, kCosine };
 
 // A complex constant, the same for every lane.
 template <class Scalar>
-struct Factor {
+struct alignas(2 * sizeof(Scalar)) Factor {
   Scalar re, im;
+};
+
+// A cosine or sine transform of n reals, with the attributes of jaxkernels_dct.
+template <class Scalar>
+struct Cosines {
+  int n, type;
+  bool sine;
+  Scalar scale, input_ends, output_ends;
+
+  // The reals of the Fourier transform that computes it.
+  int64_t Points() const { return type == 1 ? 2 * (int64_t{n} + (sine ? 1 : -1)) : n; }
 };
 
 // Splits blocks of radix * stride entries into `radix` blocks of `stride`.

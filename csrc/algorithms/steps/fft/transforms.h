@@ -6,6 +6,7 @@
 #pragma once
 
 #include "algorithms/steps/fft/convolution.h"
+#include "algorithms/steps/fft/folding.h"
 
 namespace jaxkernels::inline JK_ISA {
 
@@ -37,39 +38,17 @@ JK_INLINE void TransformComplex(const fft::Plan<LaneScalar<V>>& plan, Complex<V>
   FinishTransform(plan, 0, x, plan.length);
 }
 
-// Converts, at frequencies k and length - k, between the spectrum of a real sequence and that of
-// the complex one whose parts are its even and odd entries.
-template <class V>
-JK_INLINE void FoldPair(Complex<V>& low, Complex<V>& high, LaneScalar<V> weight,
-                        FftFactor<V> fold) {
-  Complex<V> mirrored = Conj(high);
-  Complex<V> even = (low + mirrored) * weight, odd = Times(low - mirrored, fold);
-  low = even + odd;
-  high = {even.re - odd.re, odd.im - even.im};
-}
-
 // An even number of reals, two in each entry, to their half spectrum.
 template <class V>
 JK_INLINE void TransformEvenReal(const fft::Plan<LaneScalar<V>>& plan, Complex<V>* x) {
   TransformComplex(plan, x);
-  const int64_t length = plan.length;
-  const int64_t* const at = plan.positions.data();
-  const FftFactor<V>* const folds = plan.folds.data();
-  x[length] = {x[0].re - x[0].im, V{}};
-  x[0] = {x[0].re + x[0].im, V{}};
-  constexpr LaneScalar<V> kHalf = 0.5;
-  for (int64_t k = 1; 2 * k <= length; ++k) {
-    FoldPair(x[at[k]], x[at[length - k]], kHalf, {-kHalf * folds[k].re, -kHalf * folds[k].im});
-  }
+  UnfoldSpectrum(SerialTeam{}, plan, x);
 }
 
 // A half spectrum to an even number of reals, two in each entry.
 template <class V>
 JK_INLINE void TransformEvenHermitian(const fft::Plan<LaneScalar<V>>& plan, Complex<V>* x) {
-  const int64_t length = plan.length;
-  const FftFactor<V>* const folds = plan.folds.data();
-  x[0] = {x[0].re + x[length].re, x[0].re - x[length].re};
-  for (int64_t k = 1; 2 * k <= length; ++k) FoldPair(x[k], x[length - k], 1, folds[k]);
+  FoldSpectrum(SerialTeam{}, plan, x);
   TransformComplex(plan, x);
 }
 

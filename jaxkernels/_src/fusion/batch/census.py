@@ -69,7 +69,10 @@ def _counts(node: Node, kind: str) -> tuple[int, int]:
     if kind == "routine":
         factor = _ITERATIVE.get(node["call_target_name"].removeprefix("jaxkernels_"), 0.5)
         largest = max(map(_reals, values))
-        return sum(map(_reals, values)), int(factor * largest * min(node.operands[0].shape[-2:]))
+        order = min(node.operands[0].shape[-2:])
+        if operations.target_of(node) == operations.COSINES:  # A long one takes an FFT.
+            order = min(node.result.shape[-2], 32)
+        return sum(map(_reals, values)), int(factor * largest * order)
     if kind == "sort":
         return entries, int(2 * entries * math.log2(max((2, *node.operands[0].shape))) ** 2)
     inner = sum(map(operations.work_per_entry, node.blocks[0].nodes)) if node.blocks else 0
@@ -119,6 +122,23 @@ def row_lanes(member: Member, vector_bytes: int) -> int:
     return min(_lanes_of(_values(member), vector_bytes), routing.MOST_ROW_LANES)
 
 
+def live_bytes(block: Block) -> int:
+    """Roughly, without what loops carry. A move takes no memory, but keeps its operand alive."""
+    alive, size, most = set[Value](), 0, 0
+
+    def own(value: Value) -> int:
+        computed = value.node and kind_of(value.node) not in (None, "move", "loop")
+        return value.size * value.dtype.itemsize if computed else 0
+
+    for node in reversed(block.nodes):
+        inner = map(live_bytes, node.blocks) if node.op in ("while", "case") else ()
+        most = max(most, size + max(inner, default=0))
+        size -= sum(map(own, alive.intersection(node.results)))
+        size += sum(map(own, set(node.operands) - alive))
+        alive.update(node.operands)
+    return most
+
+
 def take(member: Member, width: int) -> routing.Census:
     work, adapted, votes, kept, serial = [], [], 0.0, 0, 0.0
     for node, repeats in _nodes(member.body, 1):
@@ -133,7 +153,8 @@ def take(member: Member, width: int) -> routing.Census:
         touched = values if kind in ("product", "routine") else [moved(node)]
         largest = max(x.size * x.dtype.itemsize for x in touched)
         copies = max(value.copies for value in values)
-        work.append(routing.Work(kind, repeats, *_counts(node, kind), copies, largest))
+        is_outer = kind == "product" and multiplications(node) == node.result.size
+        work.append(routing.Work(kind, repeats, *_counts(node, kind), copies, largest, is_outer))
         if kind == "routine" and _is_adapted(node):
             adapted.append(work[-1])
         if node.op in _SERIAL and node.result.dtype.kind in "fc":

@@ -19,6 +19,7 @@ _OTHERS = frozenset(
 )
 _ORDERLESS = frozenset(("add", "multiply", "maximum", "minimum", "and", "or", "xor"))
 MATMUL = "jaxkernels_matmul"
+COSINES = "jaxkernels_dct"
 UNDEFINED = "AllocateBuffer"
 
 

@@ -22,7 +22,7 @@ from jaxkernels._src.routing import cuda_fusion
 from jaxkernels._src.routing.fusion import Census
 
 MACHINE = ir.Machine(
-    0, 64, has_fma=True, has_rounding=True, has_library=True, prefetches=True, can_lodge=False
+    0, 64, has_fma=True, has_rounding=True, has_library=True, is_gpu=True, can_lodge=False
 )
 _MOST_BUFFERS = 4096 // 8 - 3  # A kernel's parameters, less those that the back end adds.
 
@@ -43,6 +43,7 @@ class Cuda:
 
     def census(self, member: Member) -> Census:
         counts, ways = census.take(member, 1), []
+        counts = dataclasses.replace(counts, live_bytes=census.live_bytes(member.body))
         routines = list(filter(targets.is_routine, member.body.walk()))
         for team in cuda_fusion.TEAMS if member.batch_shape else cuda_fusion.LONE_TEAMS:
             width = grid.LANES // team if member.batch_shape else 1

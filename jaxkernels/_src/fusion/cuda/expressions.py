@@ -66,16 +66,6 @@ def _bitcast(text: str, source: np.dtype, target: np.dtype) -> str:
     return f"{'__float_as_uint' if source.itemsize == 4 else '__double_as_longlong'}({text})"
 
 
-def _quotient(divisor: Scalar, *args: str) -> str:
-    """As in csrc/algorithms/core/quick_math.h."""
-    if divisor.op != "const" or not 2.0**-100 < abs(divisor.detail) < 2.0**100:
-        return f"Quotient({', '.join(args)})"
-    reciprocal = literal(1 / divisor.dtype.type(divisor.detail), divisor.dtype)
-    if abs(math.frexp(divisor.detail)[0]) == 0.5:
-        return f"{args[0]} * {reciprocal}"
-    return f"CorrectedQuotient({', '.join(args)}, {reciprocal})"
-
-
 def operation(x: Scalar, args: Sequence[str]) -> str:
     """For arithmetic on named values. Assigning the expression narrows it to the result's type."""
     op, dtype = x.op, x.args[0].dtype
@@ -83,8 +73,8 @@ def operation(x: Scalar, args: Sequence[str]) -> str:
         return f"u32({args[0]}) * {args[1]}"
     if op in _INFIX:
         return f"{args[0]} {_INFIX[op]} {args[1]}"
-    if op == "div" and dtype.kind == "f":
-        return _quotient(x.args[1], *args)
+    if op == "pivot_div":
+        return f"Quotient({', '.join(args)})"
     if op in _SIGNED_INFIX:
         return f" {_SIGNED_INFIX[op]} ".join(signed(arg, dtype) for arg in args)
     if op == "select":

@@ -83,12 +83,15 @@ def render(
     for procedure in _callees_first(functions):
         _function(out, procedure)
 
+    # The compiler moves accesses through a restricted pointer across a team's barriers.
+    written = " __restrict__" * (grid.team == 1)
+    types = [type_name(tensors.part_type(x)[0]) for x in dtypes + [np.dtype(bool)] * gives_up]
     parameters = [
-        f"{'const ' * (i < inputs)}{type_name(tensors.part_type(dtype)[0])}* __restrict__ buffer{i}"
-        for i, dtype in enumerate(dtypes + [np.dtype(bool)] * gives_up)
+        f"const {name}* __restrict__ buffer{i}" if i < inputs else f"{name}*{written} buffer{i}"
+        for i, name in enumerate(types)
     ]
     parameters += ["u64* votes"] * bool(grid.ballot_bytes)
-    parameters += ["u8* __restrict__ workspace"] * bool(storage.lane_bytes)
+    parameters += [f"u8*{written} workspace"] * bool(storage.lane_bytes)
     heavy = len(items) > routing.MOST_ITEMS_IN_FEW_REGISTERS
     bounds = f"{LANES * grid.warps}{', 1' * heavy}"
     out.emit(f'extern "C" __global__ void __launch_bounds__({bounds}) {ENTRY}(')

@@ -18,7 +18,7 @@ from jaxkernels._src.routing import cuda_fusion as routing
 Sizes = Mapping[str, int]  # By the signature's letters, in the order of their first use.
 
 _PERMUTATION = "lu_pivots_to_permutation"
-_LARGEST_UNROLLED = {"potrf": 16, _PERMUTATION: 32}  # Orders.
+_LARGEST_UNROLLED = {"potrf": 16, _PERMUTATION: 32, "dct": 32}  # Orders, and lengths.
 _EITHER = ("potrs", "getrf", "getrs", "trsm", "gesv", "inv", "det", "slogdet")
 _EITHER_QR = ("geqrf", "orgqr", "ormqr", "qr")
 _SPECTRAL = ("syevd", "gesdd")

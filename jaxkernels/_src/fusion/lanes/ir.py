@@ -29,6 +29,7 @@ ARITHMETIC = {
     "rounded_mul": (2, "f"),  # Is never contracted.
     "fma": (3, "f"),  # Rounds once if the machine has the instruction, else twice.
     "div": (2, "iuf"),  # For integers, the caller rules out zero and overflow.
+    "pivot_div": (2, "f"),  # Only on a GPU: Quotient in csrc/algorithms/core/quick_math.h.
     "rem": (2, "iu"),  # Likewise.
     "neg": (1, "iuf"),
     "abs": (1, "f"),
@@ -65,7 +66,7 @@ class Machine:
     has_fma: bool
     has_rounding: bool
     has_library: bool = False  # Whether generated code may call C's mathematical functions.
-    prefetches: bool = False  # Whether it needs telling what a loop will read next.
+    is_gpu: bool = False  # It waits for each load and each division, unless it is told more.
     can_lodge: bool = True  # See `Array.lodging`.
 
 

@@ -77,7 +77,7 @@ def dynamic_slice(scope: Scope, node: Node) -> Tensor:
     x, starts = scope[node.operands[0]], _starts(scope, node, 1, node.result.shape)
     if _varies(starts):
         return scope.build(node.result, True, lambda index: x.at(_offset(index, starts)))
-    if scope.builder.machine.prefetches:
+    if scope.builder.machine.is_gpu:
         _prefetch_next_row(x, starts, node.result.shape)
     return scope.settled(View(x, node.result.shape, lambda index: _offset(index, starts)))
 

@@ -225,6 +225,13 @@ def dot_general(scope: Scope, node: Node) -> Tensor:
     ).compute()
 
 
+def of_matrices(
+    scope: Scope, result: Value, terms: int, factors: tuple[Factor, Factor], varying: bool
+) -> Tensor:
+    rank = len(result.shape)
+    return _Product(scope, result, (terms,), factors, [rank - 2, rank - 1], varying).compute()
+
+
 def matmul(scope: Scope, node: Node) -> Tensor:
     """Our own target, to which `enable()` has sent a `dot_general`."""
     flags, rank = operations.flags(node), len(node.result.shape) - 2
@@ -241,7 +248,5 @@ def matmul(scope: Scope, node: Node) -> Tensor:
 
         return entry
 
-    summed = (a.shape[-2 if flags["transpose_a"] else -1],)
-    factors = (factor(a, "a"), factor(b, "b"))
-    varying = a.varying or b.varying
-    return _Product(scope, node.result, summed, factors, [rank, rank + 1], varying).compute()
+    terms, factors = a.shape[-2 if flags["transpose_a"] else -1], (factor(a, "a"), factor(b, "b"))
+    return of_matrices(scope, node.result, terms, factors, a.varying or b.varying)

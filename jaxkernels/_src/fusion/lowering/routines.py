@@ -5,7 +5,7 @@ from collections.abc import Callable
 from jaxkernels._src.fusion.batch import operations
 from jaxkernels._src.fusion.graph.nodes import Node
 from jaxkernels._src.fusion.lanes import ir
-from jaxkernels._src.fusion.lowering import factoring, products, shapes, substitution
+from jaxkernels._src.fusion.lowering import cosines, factoring, products, shapes, substitution
 from jaxkernels._src.fusion.lowering.scope import Scope
 from jaxkernels._src.fusion.lowering.tensors import Tensor
 
@@ -28,6 +28,7 @@ def _call(scope: Scope, node: Node) -> list[Tensor]:
 # Each gives None if the library is to be called after all.
 _WRITTEN_OUT: dict[str, Callable[[Scope, Node], Tensor | list[Tensor] | None]] = {
     operations.MATMUL: products.matmul,
+    operations.COSINES: cosines.transform,
     operations.UNDEFINED: shapes.zeros,
     "jaxkernels_getrf": factoring.lu,
     "jaxkernels_potrf": factoring.cholesky,

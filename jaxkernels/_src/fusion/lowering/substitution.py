@@ -15,13 +15,14 @@ from jaxkernels._src.fusion.lowering.tensors import Cells, Tensor
 def _substitute(scope: Scope, a: np.ndarray, x: np.ndarray, lower: bool, unit: bool) -> None:
     """Overwrites the columns of `x` with the solutions for a triangle of `a`."""
     a, x = (a, x) if lower else (a[::-1, ::-1], x[::-1])
+    division = "pivot_div" if scope.builder.machine.is_gpu else "div"
     for run in rows.runs(x.shape[1:], 0, scope.kernel.row_lanes):
         columns, solved = [column for (column,) in run], list[Any]()
         for i in range(len(a)):
             left: Any = rows.pack(list(x[i, columns]))
             for j, known in enumerate(solved):
                 left -= a[i, j] * known
-            solved.append(left if unit else left / a[i, i])
+            solved.append(left if unit else left.apply(division, a[i, i]))
             x[i, columns] = rows.unpack(solved[i], len(columns))
 
 

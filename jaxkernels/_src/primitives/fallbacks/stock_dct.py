@@ -12,17 +12,6 @@ def _row(values: np.ndarray, like: Array) -> Array:
     return jnp.asarray(values.astype(dtype).reshape((1,) * (like.ndim - 1) + (-1,)))
 
 
-def by_product(x: Array, type: int, sine: bool) -> Array:
-    # Term j of sum k has the angle pi j k / period, with j and k counted in halves.
-    n = x.shape[-1]
-    whole, half = 2 * np.arange(n) + 2 * sine, 2 * np.arange(n) + 1
-    j, k = (half if type in types else whole for types in ((2, 4), (3, 4)))
-    period = 4 * (n if type > 1 else n + 1 if sine else n - 1)
-    angles = np.pi / period * (np.outer(j, k) % (2 * period))
-    matrix = (np.sin if sine else np.cos)(angles).astype(x.dtype)
-    return jnp.tensordot(x, matrix, 1, precision=lax.Precision.HIGHEST)
-
-
 def _half_spectrum(x: Array) -> Array:
     return RFFT(x, rank=1, n=x.shape[-1], inverse=False, scale=1.0)[0]
 
