@@ -87,7 +87,7 @@ inline constexpr int kLargestPlainMerge = 48;
 inline constexpr int kOrderForEachVendorCall[] = {384, 256, 448};
 inline constexpr int kSpareVendorEntries = 1 << 21;
 
-// Cosine transforms. A block serves several rounds of lines, to repay making its tables.
+// Cosine transforms, on an H200. A block serves several rounds of lines, to repay its tables.
 
 inline constexpr int kLineBlockThreads = 256, kLineRealsAThread = 24;
 inline constexpr int kLineBlocksAMultiprocessor = 24;

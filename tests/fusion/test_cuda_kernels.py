@@ -313,7 +313,6 @@ def test_substitution_divides_correctly_over_the_whole_range(dtype):
     with np.errstate(all="ignore"):
         expected = x / y
         is_usual = np.minimum(abs(x), abs(expected)) > info.tiny / info.eps**2
-        is_usual &= abs(expected) < info.max
     np.testing.assert_array_equal(actual[is_usual], expected[is_usual])
     np.testing.assert_allclose(actual, expected, rtol=2 * info.eps, atol=info.smallest_subnormal)
     known = ~np.isnan(expected)

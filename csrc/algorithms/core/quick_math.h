@@ -73,7 +73,9 @@ JK_INLINE V Quotient(V x, V divisor) {
   // Zeros, infinities and NaN need no correction, and would turn it into NaN.
   const V refined = fma(fma(-divisor, close, V{1}), close, close);
   const V reciprocal = Abs(refined) < Infinity<V>() ? refined : estimate, rough = x * reciprocal;
-  const V corrected = fma(fma(-divisor, rough, x), reciprocal, rough);
+  // The correction decides whether it overflows.
+  const V start = Abs(rough) > Limits<V>::kMax ? copysign(Limits<V>::kMax, rough) : rough;
+  const V corrected = fma(fma(-divisor, start, x), reciprocal, start);
   return Abs(corrected) > 0 ? corrected : rough;
 #else
   return x / divisor;

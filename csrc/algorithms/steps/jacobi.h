@@ -23,7 +23,7 @@ struct JacobiRotation {
   V c, transfer;
   T s;
 
-  JK_INLINE JacobiRotation(V alpha, V beta, T gamma, Mask<V> wanted) {
+  JK_INLINE JacobiRotation(V alpha, V beta, const T& gamma, Mask<V> wanted) {
     const V half_gap = (beta - alpha) * Splat<V>(0.5) + V{}, coupling = AbsSquared(gamma);
     const V leg = Abs(half_gap) + Sqrt(half_gap * half_gap + coupling);
     const V length = Sqrt(leg * leg + coupling), signed_length = TimesSignOf(length, half_gap);

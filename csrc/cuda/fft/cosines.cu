@@ -102,17 +102,11 @@ __global__ void __launch_bounds__(tuning::kLineBlockThreads, sizeof(S) == 4 ? 4 
   }
 }
 
-int Knob(const char* name, int value) {
-  const char* text = std::getenv(name);
-  return text ? std::atoi(text) : value;
-}  // TUNE
-
 // A few lines have larger teams, and long ones fill a block sooner.
 template <class S>
 LineTeam ChooseTeam(const Layout<S>& layout, int64_t lines, const Device& device) {
-  const int threads = Knob("K_THREADS", tuning::kLineBlockThreads);
-  const int64_t reals = layout.LineBytes() / sizeof(S),
-                share = Knob("K_REALS", tuning::kLineRealsAThread);
+  const int threads = tuning::kLineBlockThreads;
+  const int64_t reals = layout.LineBytes() / sizeof(S), share = tuning::kLineRealsAThread;
   const int64_t wanted = std::max(reals / share, device.multiprocessors * threads / lines);
   int size = std::bit_floor<unsigned>(std::clamp<int64_t>(wanted, 1, threads));
   while (size < threads && layout.Bytes(threads / size) > device.dynamic_shared_bytes) size *= 2;
@@ -139,8 +133,7 @@ void RunCosinesOf(const Call& call) {
   const int64_t width = RealColumns(call), lines = call.batch * width;
   const LineTeam team = ChooseTeam(layout, lines, device);
   const int64_t rounds = CeilDiv(lines, team.PerBlock());
-  const int64_t each = CeilDiv(
-      rounds, device.multiprocessors * Knob("K_BLOCKS", tuning::kLineBlocksAMultiprocessor));
+  const int64_t each = CeilDiv(rounds, device.multiprocessors * tuning::kLineBlocksAMultiprocessor);
   Launch(TransformCosines<S>, call,
          {CeilDiv(rounds, each), team.size * team.PerBlock(), layout.Bytes(team.PerBlock())},
          Job<S>{kind, stages, layout, team, kind.n, lines, width, call.operands[0].As<const S>(),

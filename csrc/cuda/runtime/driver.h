@@ -45,11 +45,9 @@ Placement Place(const Measure& measure, int64_t batch, const Device& device, boo
   };
   if (const auto alone = measure(Placement{}); may_be_alone) {
     if (alone.bytes <= tuning::MostBytesAlone(sizeof(R))) return {1, teams_for(1, alone.bytes)};
-    if (alone.width == 1 && alone.bytes <= tuning::kMostSerialBytes &&
-        !std::getenv("K_TEAM")) {  // TUNE
+    if (alone.width == 1 && alone.bytes <= tuning::kMostSerialBytes) {
       const int64_t members = std::min(room / alone.bytes, CeilDiv(batch, device.multiprocessors));
-      const int warps = std::getenv("K_WARPS") ? std::atoi(std::getenv("K_WARPS"))
-                                               : tuning::kSerialWarpsAMultiprocessor;  // TUNE
+      const int warps = tuning::kSerialWarpsAMultiprocessor;
       return {1, static_cast<int>(std::clamp<int64_t>(members / warps, 1, 32))};
     }
   }

@@ -138,6 +138,7 @@ template <class T, int kRows, int kColumns>
 class LaneMatrix<T, Fixed<kRows>, Fixed<kColumns>> {
  public:
   JK_INLINE LaneMatrix(Fixed<kRows>, Fixed<kColumns>) {}
+  LaneMatrix(const LaneMatrix&) = delete;  // Else AArch64 returns it, not yet set, in registers.
   JK_INLINE Matrix<T> view() { return {entries_, kColumns}; }
 
  private:
