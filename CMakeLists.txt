@@ -37,6 +37,8 @@ endif()
 
 find_python_package(nanobind NANOBIND_FOLDER)
 find_package(nanobind CONFIG REQUIRED PATHS ${NANOBIND_FOLDER}/cmake NO_DEFAULT_PATH)
+# nanobind uses stderr without including this, which libc++ does not forgive.
+add_compile_options("$<$<CXX_COMPILER_ID:Clang,AppleClang>:SHELL:-include cstdio>")
 nanobind_add_module(_loader STABLE_ABI NB_SUPPRESS_WARNINGS csrc/python/module.cc)
 target_link_libraries(_loader PRIVATE jaxkernels_options ${CMAKE_DL_LIBS})
 install(TARGETS _loader LIBRARY DESTINATION ${LIB_DESTINATION})

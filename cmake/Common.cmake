@@ -16,6 +16,9 @@ add_library(jaxkernels_options INTERFACE)
 target_include_directories(jaxkernels_options INTERFACE ${PROJECT_SOURCE_DIR}/csrc)
 target_compile_options(jaxkernels_options INTERFACE
   "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-fno-math-errno;-ffp-contract=fast>")
+# A lane's mask may be a bool or a vector, so conditions are joined with & and |.
+target_compile_options(jaxkernels_options INTERFACE
+  $<$<COMPILE_LANG_AND_ID:CXX,Clang,AppleClang>:-Wno-bitwise-instead-of-logical>)
 if(JAXKERNELS_WERROR)
   target_compile_options(jaxkernels_options INTERFACE
     $<$<COMPILE_LANGUAGE:CXX>:-Werror> $<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings>)

@@ -11,9 +11,13 @@ list(REMOVE_ITEM CUDA_LIBRARY_CALLS ${CUBLASLT_SOURCES})
 # The library is not linked: it is loaded at first use.
 function(add_cublaslt_target)
   string(REGEX MATCH "^[0-9]+" major ${CMAKE_CUDA_COMPILER_VERSION})
+  set(folder cu${major})
+  if(major LESS 13)
+    set(folder cublas)
+  endif()
   execute_process(
     COMMAND ${Python_EXECUTABLE} -c
-            "import sys; print(*(p + '/nvidia/cu${major}/include' for p in sys.path if p), sep=';')"
+            "import sys; print(*(p + '/nvidia/${folder}/include' for p in sys.path if p), sep=';')"
     OUTPUT_VARIABLE wheel_folders OUTPUT_STRIP_TRAILING_WHITESPACE)
   find_path(CUBLASLT_INCLUDE_DIR cublasLt.h NO_CACHE
             HINTS ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES} ${wheel_folders})
@@ -64,6 +68,11 @@ if(BUILD_CUDA)
     endif()
   endif()
   enable_language(CUDA)
+  if(SKBUILD_PROJECT_NAME MATCHES "cuda([0-9]+)$")
+    if(NOT CMAKE_CUDA_COMPILER_VERSION MATCHES "^${CMAKE_MATCH_1}\\.")
+      message(FATAL_ERROR "${SKBUILD_PROJECT_NAME} cannot be built with nvcc ${CMAKE_CUDA_COMPILER_VERSION}.")
+    endif()
+  endif()
   if(EVERY_ARCHITECTURE)
     # Each serves the later GPUs of its generation too, and the PTX serves all from Hopper on.
     set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90)
@@ -73,7 +82,7 @@ if(BUILD_CUDA)
     set(CMAKE_CUDA_ARCHITECTURES "${CMAKE_CUDA_ARCHITECTURES}" CACHE STRING "" FORCE)
   endif()
   _jaxkernels_wrap_sources(generic_kernels generic cu ${GENERIC_SOURCES})
-  add_kernel_library(jaxkernels_cuda ${CUDA_SOURCES} ${generic_kernels} ${CUDA_LIBRARY_CALLS})
+  add_kernel_library(cuda ${CUDA_SOURCES} ${generic_kernels} ${CUDA_LIBRARY_CALLS})
   oldest_ptx(ptx)
   set_source_files_properties(csrc/cuda/runtime/device.cu PROPERTIES
     COMPILE_DEFINITIONS JK_OLDEST_PTX=${ptx})

@@ -2,7 +2,7 @@
 file(GLOB HOST_SOURCES CONFIGURE_DEPENDS
      csrc/host/*.cc csrc/host/fused/*.cc csrc/host/handlers/*.cc csrc/host/lapack/*.cc)
 file(GLOB LANE_SOURCES CONFIGURE_DEPENDS csrc/host/lanes/*.cc)
-add_kernel_library(jaxkernels_host ${HOST_SOURCES})
+add_kernel_library(host ${HOST_SOURCES})
 # Outside the lane kernels, only the baseline's vectors may be used.
 target_compile_definitions(jaxkernels_host PRIVATE JK_ISA_VALUE=kBaseline JK_VECTOR_BYTES=16)
 

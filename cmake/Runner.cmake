@@ -18,9 +18,10 @@ file(GLOB RUNNER_SOURCES CONFIGURE_DEPENDS csrc/runner/*.cc)
 add_executable(jaxkernels-run ${RUNNER_SOURCES})
 target_include_directories(jaxkernels-run SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/include)
 target_link_libraries(jaxkernels-run PRIVATE jaxkernels_options Threads::Threads ${CMAKE_DL_LIBS})
-# Its time is all the plugin's. PJRT's arguments are meant to be left zero where they are not named.
-target_compile_options(jaxkernels-run PRIVATE
-  $<$<CONFIG:Release>:-O1> -Wno-missing-field-initializers)
+target_compile_options(jaxkernels-run PRIVATE $<$<CONFIG:Release>:-O1>)  # Its time is the plugin's.
+# PJRT's arguments are meant to be left zero where they are not named. For Clang this must come last.
+set_source_files_properties(${RUNNER_SOURCES} PROPERTIES
+  COMPILE_OPTIONS -Wno-missing-field-initializers)
 install(TARGETS jaxkernels-run RUNTIME DESTINATION ${LIB_DESTINATION} COMPONENT runner)
 # A bundle takes them along.
 install(FILES LICENSE NOTICE licenses/OpenBLAS.txt DESTINATION ${LIB_DESTINATION}/licenses

@@ -46,7 +46,7 @@ def test_triton_softmax():
 
 def test_missing_triton(monkeypatch):
     monkeypatch.setitem(sys.modules, "triton", None)
-    with pytest.raises(ImportError, match=r"needs Triton: pip install 'jaxkernels\[triton\]'"):
+    with pytest.raises(ImportError, match=r"needs Triton: pip install triton"):
         jaxkernels.triton.kernel("module {}", "()->()", grid=1)
     assert jaxkernels.linalg.det(2 * np.eye(2)) == 4
 

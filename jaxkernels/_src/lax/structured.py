@@ -74,7 +74,7 @@ def cholesky_downdate(r_matrix: ArrayLike, w_vector: ArrayLike) -> Array:
 def pivoted_cholesky(
     a: ArrayLike, *, max_rank: int | None = None, rtol: ArrayLike | None = None
 ) -> tuple[Array, Array, Array]:
-    """(L, p, rank) with a[p][:, p] = L L^H for each semidefinite matrix, as from LAPACK's `pstrf`.
+    """(L, p, rank) with `a[p][:, p]` = L L^H for each semidefinite matrix, as LAPACK's `pstrf`.
 
     Args:
       a: matrices of shape (..., n, n), whose lower triangles are read.

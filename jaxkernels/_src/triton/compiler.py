@@ -25,7 +25,7 @@ def _triton(submodule: str = "") -> Any:
         triton = importlib.import_module("triton")
     except ImportError as error:
         raise ImportError(
-            f"jaxkernels.triton needs Triton: pip install 'jaxkernels[triton]' ({error})"
+            f"jaxkernels.triton needs Triton: pip install triton ({error})"
         ) from error
     return importlib.import_module(f"triton.{submodule}") if submodule else triton
 
