@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jaxkernels._src.fusion.cpu import program
+from jaxkernels._src.fusion.cpu import encoding, program
 from jaxkernels._src.fusion.cpu.llvm.text import Text
 from jaxkernels._src.fusion.cpu.llvm.values import Values
 from jaxkernels._src.fusion.lanes import ir
@@ -64,7 +64,10 @@ class Scalars:
             name, operand = _OPERATIONS[op][_COLUMN[dtype.kind]], self._text.type(dtype, varying)
             values = [self._values.value(arg, varying) for arg in x.args]
             if name[0] != "@":
-                return self._text.emit(f"{name} {operand} {values[0]}, {values[1]}")
+                result = self._text.emit(f"{name} {operand} {values[0]}, {values[1]}")
+                if op != "rounded_mul" or encoding.architecture() != "aarch64":
+                    return result
+                name, values = "@arithmetic.fence", [result]  # There a sum's flag alone contracts.
             arguments = [(operand, value) for value in values] + [("i1", "0")] * (op == "clz")
             return self._text.intrinsic(
                 f"{name[1:]}.{self._text.suffix(dtype, varying)}", kind, arguments
