@@ -9,6 +9,7 @@ import pytest
 import scipy.fft
 
 import jaxkernels
+from jaxkernels._src.core import registry
 from jaxkernels._src.primitives.fallbacks import stock_dct
 from jaxkernels.scipy import fft
 from support import assert_trees_close, each_dtype, normal, seeded, to_numpy, wide
@@ -96,6 +97,15 @@ def test_one_long_transform():
     x = normal(seeded(), (2**14 + 1,), "float64")
     assert not jaxkernels.explain(fft.idct, x)[0].kernel
     assert_accurate(np.asarray(fft.idct(x)), scipy.fft.idct(x))
+
+
+@pytest.mark.skipif(not registry.LIBRARIES["cuda"].targets, reason="needs the CUDA library")
+@pytest.mark.parametrize(("n", "ours"), [(127, True), (1000, True), (131, False), (2**14, False)])
+def test_a_saved_cuda_module_leaves_awkward_lengths_to_cufft(n, ours, tmp_path):
+    x = jax.ShapeDtypeStruct((3, n), "float64")
+    exported = jaxkernels.export.export(jax.jit(fft.dct), platforms=["cuda"])(x)
+    jaxkernels.export.save(exported, tmp_path / "module")
+    assert ("@jaxkernels_dct" in exported.mlir_module()) == ours
 
 
 @pytest.mark.unfused
