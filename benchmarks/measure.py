@@ -149,6 +149,9 @@ def measure(compiled: Compiled, budget: float, with_rivals: bool, gpu: bool) -> 
     def timed(run: Callable[..., Any], *arrays: Array) -> Callable[[], Any]:
         return lambda: jax.block_until_ready(run(*arrays))
 
+    def ours_queued() -> Any:
+        return jax.block_until_ready([compiled.ours.run(*operands) for _ in range(rivals.QUEUED)])
+
     sides = {
         "ours": timed(compiled.ours.run, *operands),
         "stock": timed(compiled.stock.run, *stock_operands),
@@ -162,9 +165,14 @@ def measure(compiled: Compiled, budget: float, with_rivals: bool, gpu: bool) -> 
         # PyTorch fails on some large batches, which only leaves its column empty.
         with contextlib.suppress(RuntimeError):
             found = rivals.contenders(cell.operation, stock_operands, counts["stock"], gpu)
-            for name, (run, count) in found.items():
+            for name, (run, count, run_queued) in found.items():
                 seconds |= median_seconds({name: run}, budget / 10)
                 counts[name] = count
+                if run_queued and seconds[name] / count < 2 * seconds["ours"] / cell.count:
+                    queued = {"ours queued": ours_queued, f"{name} queued": run_queued}
+                    seconds |= median_seconds(queued, budget)
+                    counts["ours queued"] = rivals.QUEUED * cell.count
+                    counts[f"{name} queued"] = rivals.QUEUED * count
     nanoseconds = {name: 1e9 * value / counts[name] for name, value in seconds.items()}
     flops = cell.operation.flops and cell.operation.flops(cell.core)
     rates = {f"{side} TFLOP/s": flops / nanoseconds[side] / 1e3 for side in sides} if flops else {}

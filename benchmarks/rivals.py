@@ -13,11 +13,14 @@ from benchmarks import mkl_compact
 from benchmarks.operation import Operation
 
 _ENOUGH_SECONDS = 0.002
+# JAX takes longer than PyTorch to start a call and to learn of its end. A queue hides that.
+QUEUED = 8
 
 
 class Contender(NamedTuple):
     run: Callable[[], Any]
     count: int  # Of the members that it is given.
+    run_queued: Callable[[], Any] | None = None  # Makes QUEUED calls, and waits once.
 
 
 def _torch_contender(torch: Any, apply: Callable[..., Any], operands: Sequence[Array]) -> Contender:
@@ -26,8 +29,9 @@ def _torch_contender(torch: Any, apply: Callable[..., Any], operands: Sequence[A
     total = len(tensors[0])
     count = min(8, total)
 
-    def run() -> None:
-        apply(torch, *(tensor[:count] for tensor in tensors))
+    def run(calls: int = 1) -> None:
+        for _ in range(calls):
+            apply(torch, *(tensor[:count] for tensor in tensors))
         torch.cuda.synchronize()
 
     while count < total:
@@ -37,7 +41,7 @@ def _torch_contender(torch: Any, apply: Callable[..., Any], operands: Sequence[A
         if time.perf_counter() - start > _ENOUGH_SECONDS:
             break
         count = min(8 * count, total)
-    return Contender(run, count)
+    return Contender(run, count, lambda: run(QUEUED))
 
 
 def contenders(

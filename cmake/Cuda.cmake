@@ -28,6 +28,7 @@ function(add_cublaslt_target)
   endif()
   message(STATUS "cuBLASLt's headers: ${CUBLASLT_INCLUDE_DIR}")
   target_sources(jaxkernels_cuda PRIVATE ${CUBLASLT_SOURCES})
+  set_property(SOURCE csrc/cuda/blocked/product.cu PROPERTY COMPILE_DEFINITIONS JK_CUBLASLT)
   # Searched last, since a wheel's folder may also hold another version of the runtime's headers.
   set_source_files_properties(${CUBLASLT_SOURCES} PROPERTIES
     COMPILE_OPTIONS "$<$<COMPILE_LANGUAGE:CXX>:-idirafter${CUBLASLT_INCLUDE_DIR}>")

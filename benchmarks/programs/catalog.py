@@ -59,7 +59,7 @@ LIBRARY = _by_name(
 # else as many as stock JAX takes some milliseconds over.
 GPU_SCALES = {
     "kalman_grad": 16,
-    "point_normals": 16,  # cuSOLVER refuses four times as many.
+    "point_normals": 32,  # cuSOLVER refuses twice as many.
     "vecchia_gp": 16,
     "stability_map": 1,  # Stock JAX takes each matrix to the CPU.
     "shampoo_roots": 16,

@@ -9,6 +9,7 @@ import residuals
 import support
 from jaxkernels import linalg
 from jaxkernels._src import routing
+from jaxkernels.scipy import linalg as scipy_linalg
 from support import positive_definite, seeded, to_numpy, well_conditioned, wide
 
 pytestmark = [pytest.mark.kernel, pytest.mark.usefixtures("cuda_kernels")]
@@ -21,6 +22,7 @@ if support.on_gpu():
         (3, 300, "complex128"),
         (2, 515, "float32"),
         (2, 1030, "float64"),
+        (140, 120, "complex128"),
     ]
 
 
@@ -30,7 +32,7 @@ def test_residuals(family, batch, n, dtype):
     residuals.check(family, batch, n, dtype)
 
 
-def test_cholesky_of_several_strips_reports_its_first_fault():
+def test_cholesky_of_several_panels_reports_its_first_fault():
     a = positive_definite(seeded(), (3, 290, 290), "complex64")
     a[1, 200, 200], a[2, 20, 20], a[2, 289, 270] = -1, -1, np.inf
     for upper in (False, True):
@@ -39,6 +41,36 @@ def test_cholesky_of_several_strips_reports_its_first_fault():
         lower = wide(factor[0].T.conj() if upper else factor[0])
         assert not np.triu(lower, 1).any()
         residuals.assert_equals(lower[None] @ lower.T.conj(), a[:1])
+
+
+@pytest.mark.parametrize("dtype", support.DTYPES)
+@pytest.mark.parametrize("upper", [False, True])
+def test_cholesky_reads_one_triangle_or_averages_both(upper, dtype):
+    shape = (67, 259, 259) if support.on_gpu() else (1, 135, 135)  # The first suits cuBLASLt.
+    a = positive_definite(seeded(), shape, dtype)
+    unread = np.tril(np.ones(shape[1:], a.real.dtype), -1)
+    unread, skew = unread if upper else unread.T, (unread - unread.T) * np.abs(a).mean()
+    one_triangle = scipy_linalg.cholesky(np.where(unread, np.nan, a), lower=not upper)
+    for factor in map(wide, (one_triangle, linalg.cholesky(a + skew, upper=upper))):
+        lower = support.adjoint(factor) if upper else factor
+        assert not np.triu(lower, 1).any()
+        residuals.assert_equals(lower @ support.adjoint(lower), a)
+
+
+@pytest.mark.skipif(not support.on_gpu(), reason="the emulator has no cuBLASLt")
+@pytest.mark.parametrize(("n", "dtype"), [(256, "float32"), (203, "complex64"), (260, "float64")])
+@pytest.mark.parametrize("family", [residuals.lu, residuals.eigh])
+def test_a_large_batch_multiplies_with_cublaslt(family, n, dtype):
+    residuals.check(family, 260, n, dtype)
+
+
+@pytest.mark.parametrize(("n", "dtype"), [(70, "complex64"), (120, "float64")])
+def test_one_vector_is_solved_for_as_its_matrix_streams_past(n, dtype):
+    a = positive_definite(seeded(), (3, n, n), dtype)
+    factor, b = np.linalg.cholesky(a), a[..., :1, ::-1].mT
+    support.assert_solves(a, np.asarray(scipy_linalg.cho_solve((factor, True), b)), b)
+    x = scipy_linalg.solve_triangular(factor, b, trans=2, lower=True)
+    support.assert_solves(support.adjoint(factor), np.asarray(x), b)
 
 
 @pytest.mark.skipif(not support.on_gpu(), reason="the emulator has no cuSOLVER")

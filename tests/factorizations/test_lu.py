@@ -58,7 +58,7 @@ def test_backward_error_on_hard_families(n, dtype):
 
 @pytest.mark.parametrize("dtype", ["float64", "complex64"])
 @pytest.mark.parametrize(
-    "shape", [(1, 5), (4, 1), (3, 4), (53, 5), (9, 70), (128, 100), (256, 32), (140, 150)]
+    "shape", [(1, 5), (4, 1), (3, 4), (53, 5), (9, 70), (21, 58), (128, 100), (256, 32), (140, 150)]
 )
 def test_rectangular(shape, dtype):
     a = normal(seeded(shape), (batch_size(max(shape)), *shape), dtype)

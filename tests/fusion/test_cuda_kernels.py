@@ -254,6 +254,30 @@ def test_a_team_shares_tall_factors_long_sums_and_slow_functions(dtype):
     assert_all_fused(jax.vmap(member), *arguments, tolerance=200 * np.finfo(dtype).eps)
 
 
+@pytest.mark.parametrize(
+    ("shape", "dtype", "team"),
+    [((21, 4), "complex128", 8), ((9, 9), "float32", 16), ((40, 2), "float64", 32)],
+    indirect=["team"],
+)
+def test_a_team_holds_a_narrow_qr_in_its_registers(shape, dtype):
+    ours = jaxkernels.lax.linalg
+
+    def member(a, b):
+        reflectors, tau = jnp.linalg.qr(a, mode="raw")
+        products = [
+            ours.ormqr(reflectors.T, tau, b if left else b.T, left=left, transpose=transpose)
+            for left in (True, False)
+            for transpose in (True, False)
+        ]
+        forms = [jaxkernels.linalg.qr(a, mode) for mode in ("reduced", "complete", "r")]
+        return reflectors, tau, products, forms, ours.householder_product(reflectors.T, tau[:-1])
+
+    a = np.array(draw(7, *shape, dtype=dtype))
+    a[1], a[2, :, 0], a[3] = np.triu(a[1]), 0, a[3] * np.finfo(dtype).tiny ** 0.7
+    b = draw(7, shape[0], 3, dtype=dtype)
+    assert_all_fused(jax.vmap(member), a, b, tolerance=200 * np.finfo(dtype).eps)
+
+
 @teams(8)
 def test_a_team_sees_its_own_writes_to_the_workspace(monkeypatch):
     monkeypatch.setattr(grid, "shared_room", lambda *_: 0)

@@ -102,6 +102,21 @@ def batch_is_merged_with_another_dimension(x):
     return jnp.cumsum((rows @ np.tri(3) + jnp.arange(37.0 * 4)[:, None]).reshape(37, 2, 6), 1)
 
 
+def slow_functions_of_repeated_entries(x):
+    def member(x):
+        row, column = jnp.sin(x * jnp.arange(30.0)), jnp.arange(1.0, 6)[:, None]
+        rows, columns = jnp.broadcast_arrays(row, column)
+        return jnp.exp(rows) * (columns / x) + jnp.sqrt(jnp.full_like(rows, x * x)) + rows / columns
+
+    return jax.vmap(member)(x)
+
+
+def transposes_that_undo_each_other_or_not(x):
+    cube = jnp.sin(x[:, None, None, None] * jnp.arange(125.0).reshape(5, 5, 5))
+    turned = cube.transpose(0, 2, 3, 1)
+    return jnp.cos(turned.transpose(0, 3, 1, 2)), jnp.cos(turned.transpose(0, 2, 3, 1))
+
+
 @pytest.mark.parametrize(
     "program",
     [
@@ -119,6 +134,8 @@ def batch_is_merged_with_another_dimension(x):
         linear_algebra_with_empty_results,
         every_pair_of_members,
         batch_is_merged_with_another_dimension,
+        slow_functions_of_repeated_entries,
+        transposes_that_undo_each_other_or_not,
     ],
 )
 def test_results_are_the_unfused_ones(program):

@@ -95,7 +95,7 @@ ITERATIONS = {
     # Above order 4 only for real matrices, and above 6 only in float32 on CUDA.
     "jacobi-eigh": (EIGH, REAL + COMPLEX, (2, 3, 4, 5, 6, 7, 8)),
     "jacobi-svd": (SVD, REAL + COMPLEX, (2, 3, 4, 5, 6, 7, 8)),
-    # On CUDA. On Host these orders take the tridiagonal iteration.
+    # On CUDA, unless the rows fit in registers. Otherwise these take the tridiagonal iteration.
     "divide-and-conquer": (EIGH, REAL + COMPLEX, (28, 33, 42, 65)),
 }
 

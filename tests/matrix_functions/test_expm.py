@@ -1,10 +1,12 @@
 """The exponential's kernels, against SciPy and known answers."""
 
+import jax
 import numpy as np
 import pytest
 import scipy.linalg
 
 import support
+from jaxkernels._src.primitives import exponential
 from jaxkernels._src.primitives.exponential import EXPM_FRECHET
 from jaxkernels.scipy.linalg import expm, expm_frechet
 from support import assert_small, both_ways, each_dtype, families, norm, normal, seeded, wide
@@ -120,3 +122,13 @@ def test_too_large_for_shared_memory():
     a = normal(seeded(0), (2, 131, 131), "float32") / np.float32(100)
     expected = scipy.linalg.expm(wide(a))
     assert_small(wide(expm(a)) - expected, norm(expected), "float32", 1)
+
+
+@pytest.mark.parametrize("devices", [1, 4])
+def test_without_a_kernel_each_member_gets_its_own_squarings(devices, monkeypatch):
+    monkeypatch.setattr(jax, "device_count", lambda: devices)
+    angles = np.array([0.1, 40, 3000, 1e20, np.nan])[:, None, None]
+    (x,) = jax.jit(lambda a: exponential._stock_expm(a))(angles * np.array([[0, 1], [-1, 0]]))
+    expected = np.cos(angles) * np.eye(2) + np.sin(angles) * np.array([[0, 1], [-1, 0]])
+    np.testing.assert_allclose(x[:3], expected[:3], atol=3000 * 8 * np.finfo(float).eps)
+    assert np.isnan(x[3:]).all()

@@ -1,207 +1,226 @@
-// A *strip* of columns takes its update from those to its left in one product, and so does each of
-// its panels from the earlier ones in the strip. Only the panels' corners are updated step by step.
-// A panel takes two launches: one factors its corner, and the other makes the rest.
-#include "algorithms/steps/cholesky.h"
+// Left-looking, by panels of columns. Each takes three launches: a product of what lies to its
+// left, the factorisation of its corner, and the solves for the rows below that.
 #include "cuda/blocked/blocked.h"
 #include "cuda/blocked/entries.h"
-#include "cuda/blocked/panel.h"
-#include "cuda/blocked/product_tile.h"
+#include "cuda/blocked/product.h"
 #include "cuda/blocked/vendor.h"
+#include "cuda/tuned/tile_cholesky.h"
 #include "registry/dispatch.h"
 
 namespace jaxkernels::blocked {
 namespace {
 
-// Narrower strips pass through memory more often, and in wider ones few blocks have long sums.
-constexpr int StripWidth(int n) { return n <= 256 ? 256 : 128; }
-
-// The lower triangle of what counts as input.
 template <class S>
-struct Given {
-  Stack<S> stack;
+constexpr int kWidth = kIsComplex<S> ? 32 : 64;
+
+// The columns of a panel, from its corner down.
+template <class S>
+struct CholeskyPanel {
+  static constexpr int kStride = tuned::PaddedLength(kWidth<S>);
+  Stack<S> input, factor;  // Past the first panel, `factor` holds the product to subtract.
+  int32_t* status;
+  int first, rows;
   bool symmetrize;
 
-  __device__ __forceinline__ S At(Matrix<S> input, int i, int j) const {
-    const S entry = symmetrize ? HermitianMean(input(i, j), input(j, i)) : input(i, j);
-    return j == i ? FromParts<S>(Re(input(i, i))) : entry;
+  // A warp's 32 rows from `top`, or with kCorner their part of the lower triangle. The rest is
+  // zero.
+  template <bool kCorner>
+  __device__ __forceinline__ void Gather(int member, int top, Matrix<S> to) const {
+    const Matrix<S> given = input.Of(member), product = factor.Of(member);
+    const auto counts = [&](int i, int j) { return top + i < rows && (!kCorner || j <= top + i); };
+    const RealOf<S> share = symmetrize ? 0.5 : 1;
+    // A block has few warps, so all that the passes read is asked for at once.
+    const bool contiguous = factor.RowsAreContiguous();
+    AskFor(given, contiguous, top);
+    if (first > 0) AskFor(product, contiguous, top);
+    if (symmetrize) AskFor(given.Transposed(), !contiguous, top);
+    RealOf<S> probe = 0;
+    Pass(
+        contiguous,
+        [&](int i, int j) {
+          S entry = counts(i, j) ? given(top + i, j) : S{};
+          if (kCorner && j == top + i) entry = FromParts<S>(Re(entry));
+          probe += ZeroIfFinite(entry);
+          return entry * share - (first > 0 && counts(i, j) ? product(top + i, j) : S{});
+        },
+        [&](int i, int j, S value) { to(i, j) = value; });
+    __syncwarp();
+    if (symmetrize) {
+      Pass(
+          !contiguous,
+          [&](int i, int j) {
+            const S entry = counts(i, j) ? given(j, top + i) : S{};
+            return kCorner && j == top + i ? FromParts<S>(Re(entry)) : Conj(entry);
+          },
+          [&](int i, int j, S entry) {
+            probe += ZeroIfFinite(entry);
+            to(i, j) = to(i, j) + entry * share;
+          });
+    }
+    if (probe != 0) status[member] = kStatusNonFinite;
   }
-};
 
-// Factors a square of order n, which has `first` rows above it.
-template <class S>
-void FactorCorner(const Wave& wave, const Stack<S>& corner, int first, int n, int32_t* status) {
-  const Panel<S> panel(wave, n, n);
-  ForEachPart<kPanelWidth>(wave, panel.Block(n),
-                           [=] __device__(const BlockTeam& team, int member, int) {
-                             panel.Work(team, corner.Of(member), [&](Matrix<S> square) {
-                               const int bad = static_cast<int>(FactorCholesky(team, square, n));
-                               if (team.Rank() == 0 && bad != 0 && status[member] == 0)
-                                 status[member] = first + bad;
-                             });
-                           });
-}
+  // Prefetches 32 rows from `top`.
+  __device__ __forceinline__ void AskFor(Matrix<S> from, bool rows_are_contiguous, int top) const {
+    constexpr int kLine = 128 / sizeof(S);
+    For(0, Fixed<kWidth<S> / kLine>{}, [&](int round) {
+      const unsigned line = 32 * round + threadIdx.x % 32;
+      const int i = rows_are_contiguous ? line % 32 : line / kWidth<S> * kLine;
+      const int j = rows_are_contiguous ? line / 32 * kLine : line % kWidth<S>;
+      if (top + i < rows && j < rows) Prefetch(&from(top + i, j));
+    });
+  }
 
-// The rows under the corner at (first, first) of a strip, kRows of them to a block.
-template <class S>
-struct BelowCorner {
-  static constexpr int kRows = sizeof(S) == 16 ? 64 : 128;
-  static constexpr int kStride = kPanelWidth + 16 / sizeof(S);  // Rows stay aligned.
-  static constexpr Fixed<kPanelWidth> kWidth{};
-  using Tile = ProductTile<S, kRows, kPanelWidth>;
-  struct alignas(16) Memory {
-    union {
-      typename Tile::Slabs slabs;
-      S rows[kRows][kStride];
+  // Calls use(i, j, read(i, j)) for 32 rows, with many reads under way at a time.
+  template <class Read, class Use>
+  static __device__ __forceinline__ void Pass(bool rows_are_contiguous, Read&& read, Use&& use) {
+    constexpr Fixed<sizeof(S) == 16 ? 8 : 16> kAtOnce;
+    constexpr int kParts = kWidth<S> / 32;
+    const int lane = threadIdx.x % 32;
+    const auto run = [&](auto row, auto column) {
+      JK_ROLLED
+      for (int start = 0; start < kWidth<S>; start += kAtOnce) {
+        S values[kAtOnce.value];
+        For(0, kAtOnce, [&](int e) { values[e] = read(row(start, e), column(start, e)); });
+        For(0, kAtOnce, [&](int e) { use(row(start, e), column(start, e), values[e]); });
+      }
     };
-    S corner[kPanelWidth][kPanelWidth];
-    RealOf<S> inverses[kPanelWidth];
-  };
-
-  Given<S> given;
-  Stack<S> a;
-  Factor<S> left, above;  // The earlier panels, and their conjugate.
-  int32_t* status;        // Null unless `given` is the input.
-  int n, width, first;
-
-  __device__ __forceinline__ void Run(const BlockTeam& team, int member, int top) const {
-    Memory& memory = *DynamicShared<Memory>();
-    const Matrix<S> factor = a.Of(member), input = given.stack.Of(member);
-    const int count = Min(n - top, int{kRows});
-    ShareEntriesOf(team, a, kPanelWidth, kPanelWidth, [&](int i, int j) {
-      Fetch<true>(memory.corner[i][j], factor(first + i, first + j));
-    });
-    if (const int i = team.Rank(); i < kPanelWidth) {
-      memory.inverses[i] = 1 / Re(factor(first + i, first + i));
+    if (rows_are_contiguous) {
+      run([](int start, int e) { return start / kParts + e / kParts; },
+          [=](int, int e) { return e % kParts * 32 + lane; });
+    } else {
+      run([=](int, int) { return lane; }, [](int start, int e) { return start + e; });
     }
-    Tile tile;
-    tile.Multiply(memory.slabs, {left, member, top, n}, {above, member, first, n}, first);
-    RealOf<S> probe{};
-    tile.ForEach([&](int i, int j, S& sum) {
-      const int row = top + Min(i, count - 1);
-      const S entry = given.At(input, row, first + j);
-      probe += ZeroIfFinite(entry);
-      sum = entry - sum;
-    });
-    team.Sync();
-    tile.ForEach([&](int i, int j, S sum) { memory.rows[i][j] = sum; });
-    FinishFetching();
-    team.Sync();
-
-    if (const int start = team.Rank() / kPanelWidth * kPanelWidth; start < count) {
-      S row[kPanelWidth];
-      Solve(memory, row);
-      __syncwarp();
-      if (top + start < width) probe += UpdateCorner(memory, row, input, factor, top, count);
-    }
-    team.Sync();
-    ShareEntriesOf(team, a, count, kPanelWidth,
-                   [&](int i, int j) { factor(top + i, first + j) = memory.rows[i][j]; });
-    ShareEntriesOf(team, a, kPanelWidth, count,
-                   [&](int j, int i) { factor(first + j, top + i) = S{}; });
-    if (status && probe != 0) status[member] = kStatusNonFinite;
-  }
-
-  static __device__ __forceinline__ void Solve(Memory& memory, S (&row)[kPanelWidth]) {
-    For(0, kWidth, [&](int j) { row[j] = memory.rows[threadIdx.x][j]; });
-    For(0, kWidth, [&](int j) {
-      For(0, kWidth, [&](int p) {
-        if (p < j) row[j] = MinusProduct(row[j], row[p], Conj(memory.corner[j][p]));
-      });
-      row[j] = row[j] * memory.inverses[j];
-    });
-    For(0, kWidth, [&](int j) { memory.rows[threadIdx.x][j] = row[j]; });
-  }
-
-  // A warp's rows have a corner of their own, further on. Lanes run along its contiguous side.
-  // Returns a sum of ZeroIfFinite over the input that it read.
-  __device__ __forceinline__ RealOf<S> UpdateCorner(const Memory& memory,
-                                                    const S (&row)[kPanelWidth], Matrix<S> input,
-                                                    Matrix<S> factor, int top, int count) const {
-    constexpr Fixed<sizeof(S) == 16 ? 2 : 8> kGroup;
-    const int own = threadIdx.x, start = own / kPanelWidth * kPanelWidth;
-    const bool is_column = a.RowsAreContiguous();
-    RealOf<S> probe{};
-    JK_ROLLED
-    for (int other = start; other < Min(start + kPanelWidth, count); other += kGroup) {
-      S entries[kGroup] = {}, sums[kGroup] = {};
-      const auto for_each_inside = [&](auto&& body) {
-        For(0, kGroup, [&](int g) {
-          const int i = is_column ? other + g : own, j = is_column ? own : other + g;
-          if (j <= i && i < count) body(g, top + i, top + j);
-        });
-      };
-      for_each_inside([&](int g, int i, int j) {
-        entries[g] = first == 0 ? given.At(input, i, j) : factor(i, j);
-      });
-      For(0, kWidth, [&](int p) {
-        For(0, kGroup, [&](int g) {
-          sums[g] = PlusProduct(sums[g], row[p], Conj(memory.rows[other + g][p]));
-        });
-      });
-      for_each_inside([&](int g, int i, int j) {
-        if (first == 0) probe += ZeroIfFinite(entries[g]);
-        factor(i, j) = entries[g] - (is_column ? Conj(sums[g]) : sums[g]);
-      });
-    }
-    return probe;
   }
 };
 
 template <class S>
-__global__ void __launch_bounds__(kTileThreads, sizeof(S) == 4   ? 4
-                                                : sizeof(S) == 8 ? 3
-                                                                 : 2)
-    FactorBelowCorner(const __grid_constant__ BelowCorner<S> panel, const BlockTeam team,
-                      int parts) {
-  const int top = panel.first + kPanelWidth + blockIdx.x % parts * panel.kRows;
-  panel.Run(team, blockIdx.x / parts, top);
+using CornerTile = tuned::Tile<S, kWidth<S>, false>;
+
+template <class S>
+__global__ void __launch_bounds__(CornerTile<S>::Team::kThreads)
+    FactorCorner(const __grid_constant__ CholeskyPanel<S> panel) {
+  using Tile = CornerTile<S>;
+  __shared__ tuned::PassedColumn<S, Tile> buffers[2];
+  __shared__ S entries[kWidth<S> * Tile::kStride];
+  const Matrix<S> slot{entries, Tile::kStride};
+  const int member = blockIdx.x, n = Min(panel.rows, kWidth<S>), top = threadIdx.x / 32 * 32;
+  if (top < n) panel.template Gather<true>(member, top, slot.From(top, 0));
+  __syncthreads();
+  tuned::TileCholesky<S, Tile> tile;
+  tile.Load({n, true, false}, slot);
+  const int good = tile.Factor(n, buffers);
+  tile.Store({n, true, false}, slot, false);
+  __syncthreads();
+  if (threadIdx.x == 0 && good < n && panel.status[member] == 0) {
+    panel.status[member] = panel.first + good + 1;
+  }
+  const Matrix<S> factor = panel.factor.Of(member);
+  if (top >= n) return;
+  panel.Pass(
+      panel.factor.RowsAreContiguous(), [&](int i, int j) { return slot(top + i, j); },
+      [&](int i, int j, S entry) {
+        if (top + i < n && j < n) factor(top + i, j) = entry;
+      });
 }
 
 template <class S>
-void CopyLower(const Wave& wave, const Stack<S>& a, const Given<S>& given, int rows, int columns,
+struct alignas(16) BelowMemory {
+  static constexpr int kWarps = sizeof(S) == 4 ? 4 : 2, kPacket = 16 / sizeof(S);
+  // Row j of the corner starts at a multiple of 16 bytes, and ends in its diagonal's reciprocal.
+  static __device__ constexpr int Start(int j) {
+    return (j / kPacket + 1) * (j / kPacket * kPacket + 2 * (j % kPacket)) * kPacket / 2;
+  }
+  S corner[kWidth<S> * (kWidth<S> + kPacket) / 2];
+  S rows[kWarps][32 * CholeskyPanel<S>::kStride];
+};
+
+// A thread for each row.
+template <class S>
+__global__ void __launch_bounds__(32 * BelowMemory<S>::kWarps)
+    SolveBelowCorner(const __grid_constant__ CholeskyPanel<S> panel, int parts) {
+  using Memory = BelowMemory<S>;
+  constexpr Fixed<kWidth<S>> width;
+  Memory& memory = *DynamicShared<Memory>();
+  const int member = blockIdx.x / parts, warp = threadIdx.x / 32;
+  const int top = width + 32 * (blockIdx.x % parts * Memory::kWarps + warp);
+  const Matrix<S> factor = panel.factor.Of(member), rows{memory.rows[warp], panel.kStride};
+  const bool contiguous = panel.factor.RowsAreContiguous();
+#pragma unroll 4
+  for (unsigned flat = threadIdx.x; flat < width * width; flat += 32 * Memory::kWarps) {
+    const int i = contiguous ? flat / width : flat % width,
+              j = contiguous ? flat % width : flat / width;
+    if (j < i) Fetch<true>(memory.corner[Memory::Start(i) + j], factor(i, j));
+  }
+  if (const int i = threadIdx.x; i < width) {
+    memory.corner[Memory::Start(i) + i] = FromParts<S>(1 / Re(factor(i, i)));
+  }
+  if (top < panel.rows) panel.template Gather<false>(member, top, rows);
+  FinishFetching();
+  __syncthreads();
+  if (top >= panel.rows) return;
+
+  S row[kWidth<S>] = {};
+  S* const own = &rows(threadIdx.x % 32, 0);
+  For(0, width, [&](int j) {
+    const S* const above = memory.corner + Memory::Start(j);
+    S sums[2] = {own[j], S{}};
+    For(0, width, [&](int p) {
+      if (p < j) sums[p % 2] = MinusProduct(sums[p % 2], row[p], Conj(above[p]));
+    });
+    own[j] = row[j] = (sums[0] + sums[1]) * Re(above[j]);
+  });
+  __syncwarp();
+  panel.Pass(
+      contiguous, [&](int i, int j) { return rows(i, j); },
+      [&](int i, int j, S entry) {
+        if (top + i < panel.rows) factor(top + i, j) = entry;
+      });
+  panel.Pass(
+      !contiguous, [](int, int) { return S{}; },
+      [&](int i, int j, S zero) {
+        if (top + i < panel.rows) factor(j, top + i) = zero;
+      });
+}
+
+template <class S>
+void FactorPanels(const Wave& wave, const Stack<S>& input, bool symmetrize, const Stack<S>& a,
+                  int n, int32_t* status) {
+  using Below = BelowMemory<S>;
+  for (int j = 0; j < n; j += kWidth<S>) {
+    const int rows = n - j, width = std::min(rows, kWidth<S>);
+    const Stack<S> left = a.From(j, 0);
+    Multiply<S>(wave, Update::kSet, a.From(j, j), {left}, {left.Adjoint()}, rows, width, j);
+    const CholeskyPanel<S> panel{input.From(j, j), a.From(j, j), status, j, rows, symmetrize};
+    wave.Launch(FactorCorner<S>, {1, CornerTile<S>::Team::kThreads}, panel);
+    const int parts = CeilDiv(rows - width, 32 * Below::kWarps);
+    wave.Launch(SolveBelowCorner<S>, {parts, 32 * Below::kWarps, sizeof(Below)}, panel, parts);
+  }
+}
+
+template <class S>
+void CopyLower(const Wave& wave, const Stack<S>& input, bool symmetrize, const Stack<S>& a, int n,
                int32_t* status) {
   const auto lower_triangle = [=] __device__(int member, int i, int j) {
-    return j <= i ? given.At(given.stack.Of(member), i, j) : S{};
+    const Matrix<S> given = input.Of(member);
+    if (j >= i) return FromParts<S>(j == i ? Re(given(i, i)) : 0);
+    return symmetrize ? HermitianMean(given(i, j), given(j, i)) : given(i, j);
   };
-  Assign(wave, a, rows, columns, lower_triangle, status);
-}
-
-// The strip that starts at (first, first) of a matrix of order n.
-template <class S>
-void FactorStrip(const Wave& wave, const Stack<S>& whole, Given<S> given, int n, int first,
-                 int32_t* status) {
-  using Below = BelowCorner<S>;
-  const int rows = n - first, width = std::min(rows, StripWidth(n));
-  const Stack<S> a = whole.From(first, first), left = whole.From(first, 0);
-  if (first == 0) {  // The panels read the input themselves.
-    CopyLower(wave, a, given, std::min(n, kPanelWidth), std::min(n, kPanelWidth), status);
-  } else {
-    CopyLower(wave, a, {given.stack.From(first, first), given.symmetrize}, rows, width, status);
-    Multiply<S>(wave, Update::kSubtract, a, {left}, {left.Adjoint()}, rows, width, first);
-    given = {a, false};
-  }
-  for (int j = 0; j < width; j += kPanelWidth) {
-    FactorCorner(wave, a.From(j, j), first + j, std::min(width - j, kPanelWidth), status);
-    const int parts = CeilDiv(std::max(rows - j - kPanelWidth, 0), Below::kRows);
-    const Below below{given, a,     {a}, {a.ConjugatedIf(true)}, first == 0 ? status : nullptr,
-                      rows,  width, j};
-    wave.Launch(FactorBelowCorner<S>, {parts, kTileThreads, sizeof(typename Below::Memory)}, below,
-                BlockTeam{{kTileThreads, 1}}, parts);
-  }
+  Assign(wave, a, n, n, lower_triangle, status);
 }
 
 template <class S>
 void RunCholesky(Wave wave, const CholeskyProblem& problem, const Vendor* vendor) {
   const int n = problem.n;
-  const Given<S> given{wave.Operand<S>(0, n, n).TransposedIf(!problem.lower), problem.symmetrize};
+  const Stack<S> input = wave.Operand<S>(0, n, n).TransposedIf(!problem.lower);
   const Stack<S> a = wave.Result<S>(0, n, n).TransposedIf(!problem.lower);
   int32_t* const status = wave.Result<int32_t>(1, 1, 1).data;
   ClearStatus(wave, status);
   if (vendor) {
-    CopyLower(wave, a, given, n, n, status);
+    CopyLower(wave, input, problem.symmetrize, a, n, status);
     NoteFailures(wave, status, vendor->Run(wave, a, Stack<int32_t>{}));
   } else {
-    for (int j = 0; j < n; j += StripWidth(n)) FactorStrip(wave, a, given, n, j, status);
+    FactorPanels(wave, input, problem.symmetrize, a, n, status);
   }
   SpoilFailed(wave, a, n, n, status, /*lower_only=*/true);
 }

@@ -1,4 +1,6 @@
 #include "cuda/blocked/product_tile.h"
+#include "cuda/cublaslt/update.h"
+#include "registry/dispatch.h"
 
 namespace jaxkernels::blocked {
 
@@ -38,6 +40,31 @@ __global__ void __launch_bounds__(kTileThreads, sizeof(S) <= 8 ? 3 : 2)
   });
 }
 
+template <class S>
+bool TryCublasLt([[maybe_unused]] const Wave& wave, [[maybe_unused]] const Product<S>& product) {
+#ifdef JK_CUBLASLT
+  const auto is_plain = [&](const Factor<S>& x) {
+    const Buffer& entries = x.stack.entries;
+    return x.form == Form::kDense && entries.repeats == 1 && entries.step == 1 &&
+           x.stack.first + wave.count() <= entries.count;
+  };
+  const auto strided = [](const Stack<S>& x) {
+    return cublaslt::Strided{x.data + x.first * x.pitch, x.row_stride, x.column_stride, x.pitch,
+                             x.conjugate};
+  };
+  const auto& [update, c, a, b_transposed, m, n, k] = product;
+  // Its method depends on the count, and a member's result must not depend on its wave.
+  return wave.all_alike() && tuning::SuitsCublasLt(wave.count(), m, n, k) && is_plain(a) &&
+         is_plain(b_transposed) &&
+         cublaslt::TryUpdate(
+             wave.call(), kDTypeOf<S>,
+             {wave.count(), m, n, k, strided(a.stack), strided(b_transposed.stack.Transposed()),
+              strided(c), update == Update::kSubtract});
+#else
+  return false;
+#endif
+}
+
 }  // namespace
 
 template <class S>
@@ -54,6 +81,7 @@ void Multiply(const Wave& wave, Update update, const Stack<S>& c, const Factor<S
   if (a.form == Form::kUnitUpper || k > kLongestPlainProduct) {
     return wave.Launch(MultiplyTile<S, 32, 64, true>, {tiles(32, 64), kTileThreads}, product);
   }
+  if (TryCublasLt(wave, product)) return;
   const int64_t fewest = std::min({tiles(64, 64), tiles(128, 32), tiles(32, 128)});
   const auto kernel = tiles(64, 64) == fewest    ? MultiplyTile<S, 64, 64>
                       : tiles(128, 32) == fewest ? MultiplyTile<S, 128, 32>

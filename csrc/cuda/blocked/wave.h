@@ -14,11 +14,13 @@ using BlockTeam = ThreadTeam<Division, Pace::kOwn>;
 class Wave {
  public:
   // `most_bytes` rises to the scratch that a member has at one time.
-  Wave(const Call& call, int64_t first, int count, size_t& most_bytes)
-      : call_(call), first_(first), count_(count), most_bytes_(most_bytes) {}
+  Wave(const Call& call, int64_t first, int count, bool all_alike, size_t& most_bytes)
+      : call_(call), first_(first), count_(count), all_alike_(all_alike), most_bytes_(most_bytes) {}
 
   const Call& call() const { return call_; }
   int count() const { return count_; }
+  // Whether the call's waves have one size.
+  bool all_alike() const { return all_alike_; }
 
   template <class T>
   Stack<T> Operand(int index, int rows, int columns) const {
@@ -53,6 +55,7 @@ class Wave {
   const Call& call_;
   int64_t first_;
   int count_;
+  bool all_alike_;
   size_t bytes_ = 0;
   size_t& most_bytes_;
 };
@@ -61,7 +64,7 @@ class Wave {
 template <class Run>
 bool ForEachWave(const Call& call, const Run& run) {
   size_t bytes = 0;
-  run(Wave(call, 0, 0, bytes));
+  run(Wave(call, 0, 0, false, bytes));
   const auto evened = [&](size_t room) {
     const int64_t fitting = bytes == 0 ? call.batch : room / bytes;
     const int64_t most = std::clamp<int64_t>(fitting, 1, tuning::kMostMembersAWave);
@@ -74,7 +77,7 @@ bool ForEachWave(const Call& call, const Run& run) {
   if (call.workspace_bytes < bytes) return false;
   const int64_t size = evened(call.workspace_bytes);
   for (int64_t first = 0; first < call.batch; first += size) {
-    run(Wave(call, first, std::min(size, call.batch - first), bytes));
+    run(Wave(call, first, std::min(size, call.batch - first), call.batch % size == 0, bytes));
   }
   return true;
 }

@@ -10,8 +10,10 @@
 namespace jaxkernels::cublaslt {
 namespace {
 
+void* TryOpen() { return OpenNvidiaLibrary("cublas", "libcublasLt", CUBLAS_VER_MAJOR); }
+
 void* Open() {
-  if (void* library = OpenNvidiaLibrary("cublas", "libcublasLt", CUBLAS_VER_MAJOR)) return library;
+  if (void* library = TryOpen()) return library;
   const std::string why = dlerror(), major = std::to_string(CUBLAS_VER_MAJOR);
   throw std::runtime_error("cannot load cuBLASLt (" + why + "). Install nvidia-cublas " + major +
                            ", or add the folder of libcublasLt.so." + major +
@@ -19,6 +21,11 @@ void* Open() {
 }
 
 }  // namespace
+
+bool IsInstalled() {
+  static const bool installed = TryOpen();
+  return installed;
+}
 
 void* FindSymbol(const char* name) {
   static void* const library = Open();

@@ -5,6 +5,8 @@
 
 namespace jaxkernels::cublaslt {
 
+bool IsInstalled();
+
 // Returns the address of one of the library's functions, or throws if it cannot be loaded.
 void* FindSymbol(const char* name);
 

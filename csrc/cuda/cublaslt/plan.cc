@@ -72,7 +72,7 @@ void Plan::Destroy::operator()(cublasLtMatmulPreference_t preference) const {
 
 Plan::Owned<cublasLtMatrixLayout_t> Plan::Describe(const Layout& layout) const {
   cublasLtMatrixLayout_t created;
-  Lt().MatrixLayoutCreate(&created, layout.type, layout.rows, layout.columns, layout.rows);
+  Lt().MatrixLayoutCreate(&created, layout.type, layout.rows, layout.columns, layout.leading);
   Owned<cublasLtMatrixLayout_t> described(created);
   const auto& setter = Lt().MatrixLayoutSetAttribute;
   Set(setter, described, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, problem_.batch);

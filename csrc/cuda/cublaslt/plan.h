@@ -10,12 +10,13 @@
 
 namespace jaxkernels::cublaslt {
 
-// A batch of dense column-major matrices, as they are stored.
+// A batch of column-major matrices, as they are stored.
 struct Layout {
   cudaDataType type;
   int64_t rows, columns;
-  int64_t stride;      // Between members, in elements.
-  uint32_t alignment;  // Of the first member, in bytes.
+  int64_t stride;          // Between members, in elements.
+  uint32_t alignment;      // Of the first member, in bytes.
+  int64_t leading = rows;  // Between columns.
 
   auto operator<=>(const Layout&) const = default;
 };

@@ -8,7 +8,7 @@
 #include <string_view>
 
 #include "cuda/tuning.h"
-#include "registry/call.h"
+#include "registry/dispatch.h"
 
 namespace jaxkernels {
 
@@ -21,6 +21,12 @@ inline std::string_view WantedKernels() {
   }();
   return given;
 }
+
+inline size_t EntryBytes(const Call& call) {
+  return WithElement(call.dtype, [&]<class S>() { return sizeof(S); });
+}
+
+inline bool IsComplex(const Call& call) { return call.dtype != RealDType(call.dtype); }
 
 inline bool MayUseTuned() { return WantedKernels() != "generic"; }
 
@@ -36,14 +42,11 @@ inline bool UsesBlocked(const Call& call, bool too_large_for_a_block, int rows, 
   return true;
 }
 
-// For order n, with k right-hand sides.
-inline bool SolvesBlocked(const Call& call, int n, int k = 0) {
-  return UsesBlocked(call, n > tuning::kLargestOrder, n, std::max(n, k));
-}
-
-// `vectors` is the most that a unitary result has.
-inline bool DecomposesBlocked(const Call& call, int rows, int columns, int vectors = 0) {
-  const bool large = int64_t{std::max(rows, 1)} * std::max(columns, 1) > tuning::kLargestArea ||
+// `vectors` is the most that a unitary result has. `is_faster` asks for it where a block would do.
+inline bool DecomposesBlocked(const Call& call, int rows, int columns, int vectors,
+                              bool is_faster) {
+  const bool large = is_faster ||
+                     int64_t{std::max(rows, 1)} * std::max(columns, 1) > tuning::kLargestArea ||
                      vectors > tuning::kLargestFullBasis;
   return UsesBlocked(call, large, std::max(rows, columns),
                      std::max(std::min(rows, columns), vectors));

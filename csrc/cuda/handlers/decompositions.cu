@@ -16,7 +16,9 @@ void RunQr(const Call& call) {
   const QrProblem problem = DecodeQr(call, kGoal);
   if (call.HasEmptyResults()) return;
   const int vectors = kGoal == QrGoal::kFactors ? problem.q_columns : 0;
-  if (DecomposesBlocked(call, problem.m, problem.n, vectors) && blocked::Qr(call, problem)) return;
+  const bool faster = IsComplex(call) && std::min(problem.m, problem.n) > tuning::kLargestComplexQr;
+  if (DecomposesBlocked(call, problem.m, problem.n, vectors, faster) && blocked::Qr(call, problem))
+    return;
   if (MayUseTuned() &&
       (tuned::QrAlone(call, problem) || tuned::QrOnTile(call, problem) || tuned::Qr(call, problem)))
     return;
@@ -34,16 +36,22 @@ void RunOrmqr(const Call& call) {
 }
 
 void RunEigh(const Call& call) {
-  if (SolvesBlocked(call, call.Size('n')) && blocked::Eigh(call)) return;
-  if (MayUseTuned() && (tuned::EighAlone(call) || tuned::Eigh(call))) return;
+  const int n = call.Size('n');
+  if (UsesBlocked(call, n > tuning::kLargestOrder, n, n) && blocked::Eigh(call)) return;
+  if (MayUseTuned() && (tuned::EighAlone(call) || tuned::EighInRows(call) || tuned::Eigh(call)))
+    return;
   RunOperationInOneKernel<kSyevd, EighOperation>(call);
 }
 
 void RunSvd(const Call& call) {
   const int vectors = std::max(call.Size('p'), call.Size('q'));
-  if (DecomposesBlocked(call, call.Size('m'), call.Size('n'), vectors) && blocked::Svd(call))
+  const bool faster = vectors > 0 && tuning::SvdDivides(call.Size('k'), EntryBytes(call),
+                                                        IsComplex(call), call.batch);
+  if (DecomposesBlocked(call, call.Size('m'), call.Size('n'), vectors, faster) &&
+      blocked::Svd(call))
     return;
-  if (MayUseTuned() && (tuned::SvdAlone(call) || tuned::Svd(call))) return;
+  if (MayUseTuned() && (tuned::SvdAlone(call) || tuned::SvdInRows(call) || tuned::Svd(call)))
+    return;
   RunOperationInOneKernel<kGesdd, SvdOperation>(call);
 }
 

@@ -9,9 +9,22 @@
 namespace jaxkernels {
 namespace {
 
+// For a matrix with these sides, and k right-hand sides.
+bool FactorsBlocked(const Call& call, int m, int n, int k = 0) {
+  const auto [shorter, longer] = std::minmax(m, n);
+  const bool large = longer > tuning::LargestTiledOrder(EntryBytes(call));
+  return UsesBlocked(call, large, longer, std::max(shorter, k));
+}
+
+bool Streams(const Call& call, const SubstitutionProblem& problem) {
+  const bool lone = problem.k == 1 && problem.Repeats() == 1;
+  return MayUseTuned() && lone && problem.sweeps.pivoting == Pivoting::kNone &&
+         tuning::StreamsMatrix(problem.n, EntryBytes(call), IsComplex(call));
+}
+
 void RunCholesky(const Call& call) {
   const CholeskyProblem problem = DecodeCholesky(call);
-  if (SolvesBlocked(call, problem.n) && blocked::Cholesky(call, problem)) return;
+  if (FactorsBlocked(call, problem.n, problem.n) && blocked::Cholesky(call, problem)) return;
   if (MayUseTuned() && tuned::Cholesky(call, problem)) return;
   RunOperationInOneKernel<kPotrf, CholeskyOperation>(call);
 }
@@ -19,10 +32,7 @@ void RunCholesky(const Call& call) {
 template <LuGoal kGoal>
 void RunLu(const Call& call) {
   const LuProblem problem = DecodeLu(call, kGoal);
-  const auto [shorter, longer] = std::minmax(problem.m, problem.n);
-  const bool large = longer > tuning::kLargestOrder;
-  if (UsesBlocked(call, large, longer, std::max(shorter, problem.k)) && blocked::Lu(call, problem))
-    return;
+  if (FactorsBlocked(call, problem.m, problem.n, problem.k) && blocked::Lu(call, problem)) return;
   if (MayUseTuned() && tuned::Lu(call, problem)) return;
   RunOperationInOneKernel<kGetrf, LuOperation>(call, kGoal);
 }
@@ -31,7 +41,8 @@ template <SubstitutionProblem (*kDecode)(const Call&)>
 void RunSubstitution(const Call& call) {
   const SubstitutionProblem problem = kDecode(call);
   if (call.HasEmptyResults()) return;
-  if (SolvesBlocked(call, problem.n, problem.k) && blocked::Substitute(call, problem)) return;
+  const bool large = FactorsBlocked(call, problem.n, problem.n, problem.k);
+  if ((large || Streams(call, problem)) && blocked::Substitute(call, problem)) return;
   if (MayUseTuned() && tuned::Substitute(call, problem)) return;
   RunOperationInOneKernel<kTrsm, SubstitutionOperation>(call, problem.sweeps, problem.k,
                                                         problem.in_rows);

@@ -47,6 +47,13 @@ __device__ __forceinline__ void Fetch(S& to, const S& from) {
   }
 }
 
+// Into the second-level cache.
+__device__ __forceinline__ void Prefetch([[maybe_unused]] const void* global) {
+#ifdef __CUDA_ARCH__
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(global));
+#endif
+}
+
 __device__ __forceinline__ void FinishFetching() {
   __pipeline_commit();
   __pipeline_wait_prior(0);

@@ -12,17 +12,16 @@ namespace {
 // A member's operand or result, in registers. The whole block must load or store together.
 template <class T, int kRows, int kColumns>
 struct Held {
-  using Stage = ThreadStage<T, kRows * kColumns>;
   T entries[kRows * kColumns];
 
   __device__ Matrix<T> View() { return {entries, kColumns}; }
 
-  __device__ __forceinline__ void Load(Stage& stage, const void* buffer, const Round& round) {
+  __device__ __forceinline__ void Load(auto& stage, const void* buffer, const Round& round) {
     stage.Load(buffer, round);
     For(0, Fixed<kRows * kColumns>{},
         [&](int i) { entries[i] = round.active ? stage.Mine()[i] : T{}; });
   }
-  __device__ __forceinline__ void Store(Stage& stage, void* buffer, const Round& round) const {
+  __device__ __forceinline__ void Store(auto& stage, void* buffer, const Round& round) const {
     For(0, Fixed<kRows * kColumns>{}, [&](int i) { stage.Mine()[i] = entries[i]; });
     stage.Store(buffer, round);
     __syncthreads();
@@ -32,9 +31,9 @@ struct Held {
 template <class S, int kOrder>
 __global__ void QrByThread(QrProblem problem) {
   constexpr Fixed<kOrder> n;
-  __shared__ ThreadStage<S, kOrder * kOrder> matrices;
-  __shared__ ThreadStage<S, kOrder> vectors;
-  FixedTeam<1>{}.ForEachRound(problem.batch, [&](const Round& round) {
+  __shared__ ThreadStage<S, kOrder * kOrder, AloneTeam<S, kOrder>> matrices;
+  __shared__ ThreadStage<S, kOrder, AloneTeam<S, kOrder>> vectors;
+  AloneTeam<S, kOrder>{}.ForEachRound(problem.batch, [&](const Round& round) {
     Held<S, kOrder, kOrder> a, q;
     Held<S, 1, kOrder> tau;
     a.Load(matrices, problem.a, round);
@@ -57,9 +56,9 @@ template <class S, int kOrder>
 __global__ void SyevdByThread(int64_t batch, SpectralBuffers buffers, Triangle given) {
   using R = RealOf<S>;
   constexpr Fixed<kOrder> n;
-  __shared__ ThreadStage<S, kOrder * kOrder> matrices;
-  __shared__ ThreadStage<R, kOrder> vectors;
-  FixedTeam<1>{}.ForEachRound(batch, [&](const Round& round) {
+  __shared__ ThreadStage<S, kOrder * kOrder, AloneTeam<S, kOrder>> matrices;
+  __shared__ ThreadStage<R, kOrder, AloneTeam<S, kOrder>> vectors;
+  AloneTeam<S, kOrder>{}.ForEachRound(batch, [&](const Round& round) {
     Held<S, kOrder, kOrder> a, v;
     Held<R, 1, kOrder> w;
     a.Load(matrices, buffers.a, round);
@@ -74,9 +73,9 @@ template <class S, int kOrder>
 __global__ void GesddByThread(int64_t batch, SpectralBuffers buffers) {
   using R = RealOf<S>;
   constexpr Fixed<kOrder> n;
-  __shared__ ThreadStage<S, kOrder * kOrder> matrices;
-  __shared__ ThreadStage<R, kOrder> vectors;
-  FixedTeam<1>{}.ForEachRound(batch, [&](const Round& round) {
+  __shared__ ThreadStage<S, kOrder * kOrder, AloneTeam<S, kOrder>> matrices;
+  __shared__ ThreadStage<R, kOrder, AloneTeam<S, kOrder>> vectors;
+  AloneTeam<S, kOrder>{}.ForEachRound(batch, [&](const Round& round) {
     Held<S, kOrder, kOrder> a, u, vh;
     Held<R, 1, kOrder> s;
     a.Load(matrices, buffers.a, round);
@@ -94,8 +93,8 @@ template <class Choose, class... Args>
 bool TryByThread(const Call& call, int rows, Choose choose, const Args&... args) {
   if (rows != call.Size('n')) return false;
   return WithElement(call.dtype, [&]<class S>() {
-    return WithThreadOrder<S>(rows, [&](auto order) {
-      Launch(choose(S{}, order), call, FixedTeam<1>{}.GridFor(call.batch), args...);
+    return WithThreadOrder<S>(rows, [&]<int kOrder>(Fixed<kOrder> order) {
+      Launch(choose(S{}, order), call, AloneTeam<S, kOrder>{}.GridFor(call.batch), args...);
     });
   });
 }

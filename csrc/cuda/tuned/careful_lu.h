@@ -7,44 +7,41 @@
 
 namespace jaxkernels::tuned {
 
-// Whether one of this thread's rows has such a pivot. The slot must still hold the input.
+// Whether one of this thread's rows has such a pivot.
 template <class S, class Tile>
-__device__ __forceinline__ bool HasDoubtfulPivot(const TileLu<S, Tile>& tile, Matrix<S> input,
+__device__ __forceinline__ bool HasDoubtfulPivot(const TileLu<S, Tile>& tile, Matrix<const S> input,
                                                  int steps, const LuExchange<S, Tile>& exchange) {
   using R = RealOf<S>;
+  if (Tile::Group() != 0) return false;
+  // What cancelled was as large as the entry itself or, if that is zero, others in its row.
+  R sizes[Tile::kRows] = {};
+  tile.ForEachRow([&](int r, int row, int k) {
+    if (k < steps) sizes[r] = AbsMax(S(input(row, k)));
+  });
   bool doubtful = false;
-  JK_UNROLL
-  for (int r = 0; r < Tile::kRows; ++r) {
-    const int k = tile.position[r];
-    if (Tile::Group() != 0 || k <= 0 || k >= steps) continue;
-    // What cancelled was as large as the entry itself or, if that is zero, others in its row.
-    R size = 0;
+  tile.ForEachRow([&](int r, int row, int k) {
+    if (k == 0 || k >= steps) return;
     JK_ROLLED
-    for (int j = k; j >= 0 && size == 0; --j) size = AbsMax(input(Tile::Row(r), j));
-    doubtful |= AbsMax(exchange.diagonal[k]) < size * (kDoubtfulPivot * Limits<R>::kEpsilon);
-  }
+    for (int j = k - 1; j >= 0 && sizes[r] == 0; --j) sizes[r] = AbsMax(S(input(row, j)));
+    doubtful |= AbsMax(exchange.diagonal[k]) < sizes[r] * (kDoubtfulPivot * Limits<R>::kEpsilon);
+  });
   return doubtful;
 }
 
-// Leaves what TileLu's Factor and Store do, and returns the first zero pivot. The other teams of
-// the warp need not call it.
+// Leaves what TileLu's Factor and Store do. The other teams of the warp need not call it.
 template <class S, class Tile>
-__device__ __forceinline__ int FactorCarefully(Matrix<S> a, int m, int n,
-                                               LuExchange<S, Tile>& exchange) {
+__device__ __forceinline__ void FactorCarefully(Matrix<const S> input, Matrix<S> a, int m, int n,
+                                                LuExchange<S, Tile>& exchange) {
   using R = RealOf<S>;
   const ThreadTeam<typename Tile::Division, Pace::kOwn> team{};
   const int steps = Min(m, n);
+  team.Sync();
+  ForEach(team, 0, m * n, [&](int i) { a(i / n, i % n) = input.data[i]; });
   R* const pivots = reinterpret_cast<R*>(exchange.diagonal);
   CarefulLu(team, a, m, n, pivots);
   ForEach(team, 0, steps, [&](int k) { exchange.pivots[k] = static_cast<uint8_t>(pivots[k]); });
   Share(team, 0, m, [&](int i) { exchange.order[i] = PermutedRow(exchange.pivots, steps, m, i); });
-  // As in TileLu, a subnormal pivot counts as zero.
-  const int from_end = LastWhere<R>(team, 1, steps + 1, [&](int distance) {
-    const int k = steps - distance;
-    exchange.diagonal[k] = a(k, k);
-    return Abs1(a(k, k)) < Limits<R>::kMin;
-  });
-  return from_end == 0 ? 0 : steps - from_end + 1;
+  Share(team, 0, steps, [&](int k) { exchange.diagonal[k] = a(k, k); });
 }
 
 }  // namespace jaxkernels::tuned

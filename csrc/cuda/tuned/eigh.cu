@@ -87,8 +87,8 @@ __global__ void __launch_bounds__(SlotBounds<S>::kThreads, SlotBounds<S>::kBlock
       TeamDivideAndConquer(team, spectrum, memory.merges, vectors(team.Index()), vector_rows);
       __syncthreads();
     } else {
-      BlockDiagonalize<TridiagonalIteration<R>>(team, count, spectrum, vectors(team.Index()),
-                                                vector_rows, vector_rows);
+      DiagonalizeInSlots<TridiagonalIteration<R>>(team, count, spectrum, vectors(team.Index()),
+                                                  vector_rows, vector_rows);
     }
     BlockSort(team, count, spectrum, [](R value) { return value; });
     BlockStore(

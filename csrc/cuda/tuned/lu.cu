@@ -54,8 +54,8 @@ __device__ __forceinline__ void RunLuThread(const LuProblem& problem, int64_t me
 
 template <class S, int kOrder>
 __global__ void LuByThread(LuProblem problem) {
-  __shared__ ThreadStage<S, kOrder * kOrder> stage;
-  const Round round = FixedTeam<1>{}.OnlyRound(problem.batch);
+  __shared__ ThreadStage<S, kOrder * kOrder, AloneTeam<S, kOrder>> stage;
+  const Round round = AloneTeam<S, kOrder>{}.OnlyRound(problem.batch);
   stage.Load(problem.a, round);
   if (round.active) RunLuThread<S, kOrder>(problem, round.item, stage.Mine());
   if (problem.goal == LuGoal::kFactors || problem.goal == LuGoal::kInverse) {
@@ -76,11 +76,24 @@ __device__ __forceinline__ Determinant<S> TeamDeterminant(const LuExchange<S, Ti
   });
 }
 
+// Counted from 1, or else 0.
+template <class S, class Tile>
+__device__ __forceinline__ int FirstZeroPivot(const LuExchange<S, Tile>& exchange, int steps) {
+  int from_end = 0;
+  For(0, Fixed<Tile::kRows>{}, [&](int r) {
+    const int k = Tile::Row(r);
+    if (k < steps && IsZeroPivot(exchange.diagonal[k])) from_end = Max(from_end, steps - k);
+  });
+  from_end = GroupMax<Tile::kLanes>(from_end);
+  return from_end == 0 ? 0 : steps - from_end + 1;
+}
+
 // Solves for the member's right-hand sides, or for the identity.
 template <class S, class Tile>
 __device__ __forceinline__ RealOf<S> TeamSolve(const LuProblem& problem, const Round& round,
                                                Matrix<S> lu, LuExchange<S, Tile>& exchange) {
   const int n = problem.n, k = problem.k;
+  typename Tile::Team{}.Sync();
   for (int i = typename Tile::Team{}.Rank(); i < n; i += Tile::Team::kThreads) {
     exchange.diagonal[i] = Reciprocal(exchange.diagonal[i]);
   }
@@ -93,8 +106,8 @@ __device__ __forceinline__ RealOf<S> TeamSolve(const LuProblem& problem, const R
                             column};
   };
   constexpr Sweeps kSweeps = LuSweeps(false, false);
-  return IsNarrow<Tile>(k) ? SolvePanels<NarrowPanel<Tile>>(kSweeps, factors, k, locate)
-                           : SolvePanels<WidePanel<S, Tile>>(kSweeps, factors, k, locate);
+  return IsNarrow<S, Tile>(k) ? SolvePanels<NarrowPanel<Tile>>(kSweeps, factors, k, locate)
+                              : SolvePanels<WidePanel<S, Tile>>(kSweeps, factors, k, locate);
 }
 
 template <class S, class Tile>
@@ -103,22 +116,22 @@ __global__ void __launch_bounds__(Tile::Team::kBlockThreads, Tile::kBlocksAtOnce
   using Team = typename Tile::Team;
   __shared__ LuExchange<S, Tile> exchanges[Team::kPerBlock];
   LuExchange<S, Tile>& exchange = exchanges[Team{}.Index()];
-  const int steps = Min(problem.m, problem.n);
+  const int m = problem.m, n = problem.n, steps = Min(m, n);
   const Round round = slots.Members(problem.batch);
   const bool reports = round.active && Team{}.Rank() == 0;
   slots.Load(problem.a, round);
 
-  TileLu<S, Tile> tile;
-  RealOf<S> probe = tile.Load(slots.Mine(), problem.m, problem.n);
-  int status = tile.Factor(steps, exchange);
-  Team{}.Sync();
+  TileLu<S, Tile> tile(slots.Mine(), exchange);
+  RealOf<S> probe = tile.Load(m, n);
+  tile.Factor(steps, n);
+  const Matrix<const S> input{static_cast<const S*>(problem.a) + round.item * m * n, n};
   const bool determinant_alone = problem.goal == LuGoal::kDet || problem.goal == LuGoal::kSlogdet;
-  const bool doubts = round.active && HasDoubtfulPivot(tile, slots.Mine(), steps, exchange);
-  const bool again = Team{}.Any(doubts);
-  if (Team::kThreads <= 32) Team{}.Sync();  // A vote within a warp does not order its memory.
-  if (!determinant_alone && !again) tile.Store(slots.Mine(), exchange);
-  if (again) status = FactorCarefully(slots.Mine(), problem.m, problem.n, exchange);
-  if (Team::kThreads < 32) Team{}.Sync();
+  const Matrix<const S> nearest =
+      tile.kRolls ? input : Matrix<const S>{slots.Mine().data, Tile::kStride};
+  const bool doubts = round.active && HasDoubtfulPivot(tile, nearest, steps, exchange);
+  if (!determinant_alone) tile.Store();
+  if (Team{}.Any(doubts)) FactorCarefully(input, slots.Mine(), m, n, exchange);
+  __syncthreads();
   if (determinant_alone) {
     if (Tile::Group() != 0) return;
     const Determinant<S> determinant = TeamDeterminant(exchange, steps);
@@ -126,6 +139,7 @@ __global__ void __launch_bounds__(Tile::Team::kBlockThreads, Tile::kBlocksAtOnce
     return;
   }
 
+  const int status = FirstZeroPivot(exchange, steps);
   if (problem.goal == LuGoal::kFactors) {
     for (int i = Team{}.Rank(); i < steps && round.active; i += Team::kThreads) {
       problem.pivots[round.item * steps + i] = exchange.pivots[i];
@@ -141,10 +155,12 @@ __global__ void __launch_bounds__(Tile::Team::kBlockThreads, Tile::kBlocksAtOnce
 template <class S>
 bool LaunchLu(const Call& call, const LuProblem& problem) {
   const auto by_thread = [&]<int kOrder>(Fixed<kOrder>) {
-    Launch(LuByThread<S, kOrder>, call, FixedTeam<1>{}.GridFor(call.batch), problem);
+    Launch(LuByThread<S, kOrder>, call, AloneTeam<S, kOrder>{}.GridFor(call.batch), problem);
   };
-  if (problem.m == problem.n && WithThreadOrder<S>(problem.n, by_thread)) return true;
-  return WithTile<S>(std::max(problem.m, problem.n), [&]<class Tile>(Tile) {
+  if (problem.m == problem.n &&
+      WithOrder<tuning::LargestFactoredAlone(kIsComplex<S>)>(problem.n, by_thread))
+    return true;
+  return WithTile<S, tuning::IsLuHeavy>(std::max(problem.m, problem.n), [&]<class Tile>(Tile) {
     return LaunchWithSlots(LuByTeam<S, Tile>, call, problem, problem.m, problem.n);
   });
 }

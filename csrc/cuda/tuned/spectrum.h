@@ -1,22 +1,11 @@
-// What eigh and the SVD share: scaling, the iteration on a band with its vectors, and sorting.
+// What eigh and the SVD share in slots: scaling, rotating the vectors, sorting and storing.
 #pragma once
 
-#include "algorithms/core/status.h"
-#include "cuda/tuned/band_iterations.h"
-#include "cuda/tuned/magnitude.h"
+#include "cuda/tuned/chase.h"
 #include "cuda/tuned/slots.h"
 
 namespace jaxkernels::tuned {
 
-template <class R>
-struct Outcome {
-  R power;  // What the matrix was divided by.
-  int status;
-  Span sweeps[2];
-};
-
-// A block's threads each chase the bulge of a different team's band, so that the serial work of
-// many matrices takes one warp. Meanwhile the teams apply the sweep before to their vectors.
 template <class R>
 struct SpectrumMemory {
   int n;
@@ -39,13 +28,7 @@ template <class S>
 __device__ __forceinline__ void TeamNormalize(const SlotTeam& team, const Portion& portion,
                                               Matrix<S> a, int rows, int columns, unsigned largest,
                                               Outcome<RealOf<S>>& outcome) {
-  using R = RealOf<S>;
-  const R magnitude = FromMagnitudeBits<R>(team.Reduce(largest, Larger{}));
-  const R power = PowerOfTwoBelow(magnitude), scale = InversePowerOfTwo(power);
-  if (team.Rank() == 0) {
-    outcome.power = power;
-    outcome.status = magnitude <= Limits<R>::kMax ? 0 : kStatusNonFinite;
-  }
+  const RealOf<S> scale = outcome.Start(team.Reduce(largest, Larger{}), team.Rank() == 0);
   for (int j = portion.first; j < columns; j += portion.step) {
 #pragma unroll 2
     for (int i = portion.part; i < rows; i += portion.parts) a(i, j) = a(i, j) * scale;
@@ -79,47 +62,24 @@ __device__ __forceinline__ void RotateRow(S* row, const Band<RealOf<S>>* rotatio
   row[span.last] = carried;
 }
 
-// Diagonalises the bands of the first `count` teams. Of `vectors`, which has `rows` rows or none,
-// those from `right_start` on take the rotations of side 1. Begins and ends in a block's barrier.
+// Of `vectors`, which has `rows` rows or none, those from `right_start` on take the rotations of
+// side 1.
 template <class Iteration, class S>
-__device__ __forceinline__ void BlockDiagonalize(const SlotTeam& team, int count,
-                                                 const SpectrumMemory<RealOf<S>>& memory,
-                                                 Matrix<S> vectors, int rows, int right_start) {
+__device__ __forceinline__ void DiagonalizeInSlots(const SlotTeam& team, int count,
+                                                   const SpectrumMemory<RealOf<S>>& memory,
+                                                   Matrix<S> vectors, int rows, int right_start) {
   using R = RealOf<S>;
-  __syncthreads();
-  // The last warps have the fewest rows. Taking turns among them spreads the chasers of different
-  // blocks over the multiprocessor's four schedulers.
-  const int turn = (blockIdx.x * 0x9e3779b9u >> 30) * 32;
-  const int chased =
-      (2 * blockDim.x - 1 - threadIdx.x - (turn & (blockDim.x - 1))) & (blockDim.x - 1);
-  const bool chasing = chased < count;
-  Outcome<R>& outcome = *memory.outcome.Of(team, chasing ? chased : 0);
-  Iteration iteration(memory.band.Of(team, chased), chasing && outcome.status == 0 ? memory.n : 0);
-
   const int pairs = memory.n - 1;
-  if (rows == 0) {
-    while (!iteration.Sweep([](int, int, Rotation<R>) {}).Empty()) {
-    }
-  }
-  for (int half = 0; rows > 0; half ^= 1) {
-    const int start = half * Iteration::kSides * pairs;
-    Band<R>* const log = memory.rotations.Of(team, chased) + start;
-    const Span swept = iteration.Sweep([&](int side, int i, Rotation<R> rotation) {
-      log[side * pairs + i] = {rotation.c, rotation.s};
-    });
-    if (chasing) outcome.sweeps[half] = swept;
-    if (!BlockAny(!swept.Empty())) break;
-
-    if (team.Index() >= count) continue;
-    const Span span = memory.outcome.Of(team)->sweeps[half];
-    if (span.Empty()) continue;
-    for (int i = team.Rank(); i < rows; i += team.Size()) {
-      RotateRow(&vectors(i, 0), memory.rotations.Of(team) + start + (i < right_start ? 0 : pairs),
-                span);
-    }
-  }
-  if (!iteration.Converged()) outcome.status = kStatusUnconverged;
-  __syncthreads();
+  const auto locate = [&](int member) {
+    return Chase<R>{memory.band.Of(team, member), memory.outcome.Of(team, member),
+                    memory.rotations.Of(team, member), pairs};
+  };
+  BlockDiagonalize<Iteration, 0>(
+      team.Index(), count, memory.n, rows > 0, locate, [&](const Band<R>* log, Span span) {
+        for (int i = team.Rank(); i < rows; i += team.Size()) {
+          RotateRow(&vectors(i, 0), log + (i < right_start ? 0 : pairs), span);
+        }
+      });
 }
 
 // Fills in the order of the diagonal by ascending `key`. Ends in a block's barrier.
@@ -129,14 +89,7 @@ __device__ __forceinline__ void BlockSort(const SlotTeam& team, int count,
   const Band<R>* const band = memory.band.Of(team);
   if (team.Index() < count && memory.outcome.Of(team)->status == 0) {
     for (int j = team.Rank(); j < memory.n; j += team.Size()) {
-      const R mine = key(band[j].diagonal);
-      int place = 0;
-#pragma unroll 2
-      for (int i = 0; i < memory.n; ++i) {
-        const R other = key(band[i].diagonal);
-        place += i < j ? other <= mine : other < mine;
-      }
-      memory.order.Of(team)[place] = static_cast<int16_t>(j);
+      memory.order.Of(team)[SortedPlace(band, memory.n, j, key)] = static_cast<int16_t>(j);
     }
   }
   __syncthreads();

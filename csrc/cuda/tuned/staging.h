@@ -138,13 +138,16 @@ struct RowCopy {
 
 // For kernels with a member a thread: each thread's kSize elements, on their way through shared
 // memory. It may read and write its own between Load and Store.
-template <class S, int kSize>
+template <class S, int kSize, class Team>
 struct ThreadStage {
-  using Team = FixedTeam<1>;
   S entries[Team::kPerBlock * PaddedLength(kSize)];
 
   __device__ S* Mine() { return entries + Team{}.Index() * PaddedLength(kSize); }
   __device__ void Load(const void* buffer, const Round& round) {
+    constexpr int kAhead = tuning::kMembersAhead / Team::kPerBlock;
+    if (kSize * sizeof(S) <= tuning::kMostPrefetchedBytes && blockIdx.x + kAhead + 1 < gridDim.x) {
+      Prefetch(static_cast<const S*>(buffer) + (round.item + tuning::kMembersAhead) * kSize);
+    }
     StageIn(entries, static_cast<const S*>(buffer) + round.first * kSize, round.count, kSize,
             WholeBlock<Team>());
   }

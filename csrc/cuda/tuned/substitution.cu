@@ -18,10 +18,10 @@ __device__ __forceinline__ RightHandSide<S> Locate(const SubstitutionProblem& pr
 template <class S, int kOrder, bool kStaged>
 __global__ void SubstituteByThread(SubstitutionProblem problem) {
   constexpr Fixed<kOrder> n;
-  const Round round = FixedTeam<1>{}.OnlyRound(problem.batch * problem.k);
+  const Round round = AloneTeam<S, kOrder>{}.OnlyRound(problem.batch * problem.k);
   S* factors = problem.a.As<S>();
   if constexpr (kStaged) {
-    __shared__ ThreadStage<S, kOrder * kOrder> stage;
+    __shared__ ThreadStage<S, kOrder * kOrder, AloneTeam<S, kOrder>> stage;
     stage.Load(factors, round);
     factors = stage.Mine();
   }
@@ -47,7 +47,10 @@ struct Chunks {
 };
 
 template <class S, class Tile, class Panel>
-__global__ void __launch_bounds__(Tile::Team::kBlockThreads, Tile::kBlocksAtOnce)
+__global__ void __launch_bounds__(Tile::Team::kBlockThreads,
+                                  Panel::kColumns == 1 && sizeof(S) < 16
+                                      ? tuning::TileThreadsAtOnce(0) / Tile::Team::kBlockThreads
+                                      : Tile::kBlocksAtOnce)
     SubstituteByTeam(SubstitutionProblem problem, bool fits, Chunks chunks) {
   using Team = typename Tile::Team;
   __shared__ S reciprocals[Team::kPerBlock][Tile::kOrder];
@@ -94,10 +97,11 @@ bool LaunchTeams(const Call& call, const SubstitutionProblem& problem) {
   const Chunks chunks{runs, CeilDiv(columns, width), width};
 
   // Factors too large for shared memory are read where they lie.
-  const size_t bytes = problem.n * Tile::kStride * sizeof(S);
-  const bool fits = bytes * Tile::Team::kPerBlock <= DeviceFor(call).dynamic_shared_bytes;
+  const size_t bytes = Tile::SharedBytes(problem.n);
+  const bool fits = bytes <= DeviceFor(call).dynamic_shared_bytes;
   if (!fits && !Tile::kSpills) return false;
-  const Grid grid = typename Tile::Team{}.GridFor(chunks.runs * chunks.per_run, fits ? bytes : 0);
+  Grid grid = typename Tile::Team{}.GridFor(chunks.runs * chunks.per_run);
+  grid.shared_bytes = fits ? bytes : 0;
   Launch(SubstituteByTeam<S, Tile, Panel>, call, grid, problem, fits, chunks);
   return true;
 }
@@ -110,10 +114,10 @@ bool LaunchSubstitution(const Call& call, const SubstitutionProblem& problem) {
     const bool staged = problem.k == 1 && problem.a.count >= call.batch && problem.a.step == 1 &&
                         problem.a.repeats == 1;
     Launch(staged ? SubstituteByThread<S, kOrder, kCollides> : SubstituteByThread<S, kOrder, false>,
-           call, FixedTeam<1>{}.GridFor(call.batch * problem.k), problem);
+           call, AloneTeam<S, kOrder>{}.GridFor(call.batch * problem.k), problem);
   };
   return WithThreadOrder<S>(problem.n, by_thread) || WithTile<S>(problem.n, [&]<class Tile>(Tile) {
-           return IsNarrow<Tile>(problem.Repeats() * problem.k)
+           return IsNarrow<S, Tile>(problem.Repeats() * problem.k)
                       ? LaunchTeams<S, Tile, NarrowPanel<Tile>>(call, problem)
                       : LaunchTeams<S, Tile, WidePanel<S, Tile>>(call, problem);
          });

@@ -84,8 +84,8 @@ __global__ void __launch_bounds__(SlotBounds<S>::kThreads, SlotBounds<S>::kBlock
       TeamFormProduct(team, a, rows, problem.long_vectors, left_tau, n);
     }
 
-    BlockDiagonalize<BidiagonalIteration<R>>(team, count, spectrum, a,
-                                             problem.long_vectors > 0 ? rows + n : 0, rows);
+    DiagonalizeInSlots<BidiagonalIteration<R>>(team, count, spectrum, a,
+                                               problem.long_vectors > 0 ? rows + n : 0, rows);
     BlockSort(team, count, spectrum, [](R value) { return -Abs(value); });
     const auto value = [&](int member, int j) {
       return spectrum.band.Of(team, member)[spectrum.order.Of(team, member)[j]].diagonal;

@@ -256,7 +256,7 @@ bool QrOnTile(const Call& call, const QrProblem& problem) {
     if constexpr (kIsComplex<S>) {
       return false;
     } else {
-      return tuning::QrFillsATile(long_side, short_side) &&
+      return tuning::FillsATile(long_side, short_side) &&
              WithTile<S>(long_side, [&]<class Given>(Given) {
                using Tile = tuned::Tile<S, Given::kOrder, false>;  // It has no slot to spill.
                Launch(QrByTile<S, Tile>, call, typename Tile::Team{}.GridFor(call.batch), problem);

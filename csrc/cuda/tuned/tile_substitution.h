@@ -16,18 +16,29 @@ struct Panel {
   static constexpr int kRows = CeilDiv(Tile::kOrder, kLanes);
   static constexpr int kGroups = Tile::Team::kThreads / kLanes;
   static constexpr int kWidth = kGroups * kColumns;
+
+  // A row of the factors to read for slot r. What rows from n on hold is never used.
+  static __device__ int Readable(int r, int n) {
+    const int row = r * kLanes + threadIdx.x % kLanes;
+    if (Tile::kSpills) return Min(row, n - 1);
+    return (r + 1) * kLanes <= Tile::kOrder ? row : Min(row, Tile::kOrder - 1);
+  }
 };
 
 template <class Tile>
 using NarrowPanel = Panel<Tile, Tile::kLanes, 1>;
 
-// Up to eight rows a thread, and several columns to use each entry of the factors on.
-template <class Tile>
-inline constexpr int kWideLanes = std::max(std::bit_ceil(unsigned{Tile::kOrder / 8}), 2u);
+// Several columns to use each entry of the factors on, and as few lanes to pass them among as keep
+// the team busy and fit in its registers.
 template <class S, class Tile>
-using WidePanel = Panel<Tile, kWideLanes<Tile>,
-                        std::min<int>(CeilDiv(Tile::kOrder* kWideLanes<Tile>, Tile::Team::kThreads),
-                                      sizeof(S) == 16 ? 2 : 4)>;
+inline constexpr int kWideColumns = sizeof(S) == 16 ? 2 : 4 - (Tile::kOrder % 3 == 0);
+template <class S, class Tile>
+inline constexpr int kWideLanes = std::bit_ceil<unsigned>(
+    std::max<int>({2, Tile::Team::kThreads * kWideColumns<S, Tile> / Tile::kOrder,
+                   static_cast<int>(CeilDiv(Tile::kOrder * kWideColumns<S, Tile> * sizeof(S),
+                                            tuning::MostTileBytesAThread(false)))}));
+template <class S, class Tile>
+using WidePanel = Panel<Tile, kWideLanes<S, Tile>, kWideColumns<S, Tile>>;
 
 template <class S>
 struct Factors {
@@ -64,7 +75,7 @@ __device__ __forceinline__ void RunSweep(const Sweep& sweep, const Factors<S>& f
   for (int outer = 0; outer < kRows; ++outer) {
     const int slot = kForward ? outer : kRows - 1 - outer;
     const int steps = Min(n - slot * kLanes, kLanes);
-#pragma unroll(kRows <= 2 ? 4 : 1)
+#pragma unroll(kRows* Panel::kColumns <= 4 ? 4 : 1)
     for (int step = 0; step < steps; ++step) {
       const int owner = kForward ? step : steps - 1 - step, k = slot * kLanes + owner;
       S solved[Panel::kColumns];
@@ -77,8 +88,7 @@ __device__ __forceinline__ void RunSweep(const Sweep& sweep, const Factors<S>& f
       JK_UNROLL
       for (int r = kForward ? slot : 0; r < (kForward ? kRows : slot + 1); ++r) {
         if (r == slot && (kForward ? lane <= owner : lane >= owner)) continue;
-        // Rows past the last one repeat it, and are never used.
-        const S entry = op(a(Min(r * kLanes + lane, n - 1), k));
+        const S entry = op(a(Panel::Readable(r, n), k));
         JK_UNROLL
         for (int c = 0; c < Panel::kColumns; ++c) x[r][c] = MinusProduct(x[r][c], entry, solved[c]);
       }
@@ -130,9 +140,9 @@ __device__ __forceinline__ RealOf<S> SolvePanels(const Sweeps& sweeps, const Fac
   return probe;
 }
 
-template <class Tile>
+template <class S, class Tile>
 JK_HOST_DEVICE constexpr bool IsNarrow(int64_t columns) {
-  return columns <= 2 * NarrowPanel<Tile>::kWidth;
+  return columns <= Max(2 * NarrowPanel<Tile>::kWidth, WidePanel<S, Tile>::kWidth / 6);
 }
 
 }  // namespace jaxkernels::tuned

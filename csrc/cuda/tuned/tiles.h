@@ -13,31 +13,41 @@ bool WithThreadOrder(int n, Body&& body) {
   return WithOrder<tuning::LargestOrderAlone(sizeof(S), kIsComplex<S>)>(n, body);
 }
 
+template <class S, int kOrder>
+using AloneTeam = FixedTeam<1, tuning::AloneBlockThreads(kOrder * kOrder * sizeof(S))>;
+
 // A matrix of order up to kOrder, dealt out cyclically to kLanes by kGroups threads. A column lies
 // within one group, and a team is either one group within a warp, or a block of whole warps.
 // Unless it kSpills, the team's slot is known to be in shared memory.
-template <class S, int kOrderValue, bool kSpillsValue>
+template <class S, int kOrderValue, bool kSpillsValue, bool kHeavyValue = false>
 struct Tile {
   static constexpr int kOrder = kOrderValue;
-  static constexpr bool kSpills = kSpillsValue;
-  static constexpr int kLanes = tuning::TileLanes(kOrder, sizeof(S));
+  static constexpr bool kSpills = kSpillsValue, kHeavy = kHeavyValue;
+  static constexpr int kLanes = tuning::TileLanes(kOrder, sizeof(S), kHeavy);
   static constexpr int kRows = CeilDiv(kOrder, kLanes);
 
   // As few as leave a thread enough registers, and a block at most 512 threads.
   static constexpr int kGroups = [] {
     int groups = 1;
-    while (groups < 16 && kRows * kOrder * int{sizeof(S)} > groups * tuning::kMostTileBytesAThread)
+    while (groups < 16 &&
+           kRows * kOrder * int{sizeof(S)} > groups * tuning::MostTileBytesAThread(kHeavy))
       groups *= 2;
     return groups;
   }();
   static constexpr int kColumns = kOrder / kGroups;
   static_assert(kGroups == 1 || kLanes == 32);
 
-  using Division = FixedDivision<kLanes * kGroups, tuning::TileBlockThreads(sizeof(S))>;
+  using Division = FixedDivision<kLanes * kGroups, tuning::TileBlockThreads(sizeof(S), kHeavy)>;
   using Team = ThreadTeam<Division, Pace::kInStep>;
   static constexpr int kStride = PaddedLength(kOrder);
   static constexpr int kBlocksAtOnce =
       tuning::TileThreadsAtOnce(kRows * kColumns * sizeof(S)) / Team::kBlockThreads;
+
+  // For a block's slots. Rows up to kOrder can be read from each, whatever they hold.
+  static constexpr size_t SharedBytes(int rows) {
+    return ((Team::kPerBlock - 1) * rows + (kSpills ? std::max(rows, 1) : kOrder)) * kStride *
+           sizeof(S);
+  }
 
   static __device__ int Lane() { return threadIdx.x % kLanes; }
   static __device__ int Group() { return kGroups == 1 ? 0 : threadIdx.x / kLanes; }
@@ -45,12 +55,17 @@ struct Tile {
   static __device__ int Column(int c) { return c * kGroups + Group(); }
 };
 
+constexpr bool NeverHeavy(int, size_t, bool) { return false; }
+
 // Returns body(tile) for the first tile that holds order n and for which that is true. Those that
 // not every GPU has the shared memory for are followed by one that spills.
-template <class S, class Body>
+template <class S, auto kIsHeavy = NeverHeavy, class Body>
 bool WithTile(int n, Body&& body) {
   const auto attempt = [&]<int... kOrder>(auto spills, Fixed<kOrder>...) {
-    return ((n <= kOrder && body(Tile<S, kOrder, spills.value != 0>{})) || ...);
+    return (
+        (n <= kOrder &&
+         body(Tile<S, kOrder, spills.value != 0, kIsHeavy(kOrder, sizeof(S), kIsComplex<S>)>{})) ||
+        ...);
   };
   constexpr Fixed<false> staged;
   constexpr Fixed<true> spills;
@@ -110,12 +125,13 @@ struct TileSlots {
 template <class S, class Tile, class Problem>
 bool LaunchWithSlots(void (*kernel)(Problem, TileSlots<S, Tile>), const Call& call,
                      const Problem& problem, int rows, int columns) {
-  // Threads whose rows are padding read the last row, so there must be one.
-  const size_t bytes = std::max(rows, 1) * Tile::kStride * sizeof(S);
   TileSlots<S, Tile> slots{rows, columns, nullptr, 0};
   const typename Tile::Team team{};
-  if (bytes * team.PerBlock() <= DeviceFor(call).dynamic_shared_bytes) {
-    Launch(kernel, call, team.GridFor(call.batch, bytes), problem, slots);
+  const size_t bytes = Tile::SharedBytes(rows);
+  if (bytes <= DeviceFor(call).dynamic_shared_bytes) {
+    Grid grid = team.GridFor(call.batch);
+    grid.shared_bytes = bytes;
+    Launch(kernel, call, grid, problem, slots);
     return true;
   }
   slots.workspace = static_cast<S*>(call.workspace);

@@ -22,6 +22,10 @@ bool Substitute(const Call& call, const SubstitutionProblem& problem);
 // On a tile.
 bool QrOnTile(const Call& call, const QrProblem& problem);
 
+// With whole rows in each thread's registers.
+bool EighInRows(const Call& call);
+bool SvdInRows(const Call& call);
+
 // In a team's slot.
 bool Qr(const Call& call, const QrProblem& problem);
 bool MultiplyByQ(const Call& call);

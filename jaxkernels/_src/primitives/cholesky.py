@@ -16,7 +16,8 @@ from jaxkernels._src.primitives.triangular import trsm
 
 def _stock_factor(hermitian: Array) -> tuple[Array, Array]:
     factor = lax.linalg.cholesky(hermitian, symmetrize_input=False)
-    return factor, (matrices.diagonal(factor).real > 0).all(-1)
+    roots = matrices.diagonal(factor).real  # An entry that is not finite reaches one of these.
+    return factor, ((roots > 0) & (roots < jnp.inf)).all(-1)
 
 
 def _first_bad_pivot(hermitian: Array, failed: Array) -> Array:
@@ -42,7 +43,7 @@ def _stock_potrf(a: Array, *, lower: bool, symmetrize: bool) -> list[Array]:
     hermitian = matrices.hermitian_input(a, lower, symmetrize)
     finite = matrices.all_finite(hermitian)
     factor, definite = _stock_factor(hermitian)
-    factor = matrices.tril(matrices.nan_unless(finite & definite, factor))
+    factor = matrices.tril(matrices.nan_unless(definite, factor))
     status = matrices.with_input_status(_first_bad_pivot(hermitian, finite & ~definite), finite)
     return [factor if lower else adjoint(factor), status]
 

@@ -14,8 +14,8 @@ from jaxkernels._src.factory import derivatives
 from jaxkernels._src.factory.kernel import Kernel
 from jaxkernels._src.primitives.product import matmul
 
-# Without a kernel, every member pays for this many squarings: a loop that ended early would have
-# to ask the whole batch, on every device. A member that needs more is filled with NaN.
+# Without a kernel, a member that needs more squarings is filled with NaN. With several devices
+# every member pays for them all, since a loop that ended early would have to ask the whole batch.
 _STOCK_SQUARINGS = 48
 _LARGEST_NORM = 1.32
 
@@ -37,17 +37,18 @@ def _stock_series(a: Array) -> Array:
         if first:
             rest = matmul(rest, powers[4])
 
-    def square(state: tuple[Array, Array], step: Array) -> tuple[tuple[Array, Array], None]:
+    def square(step: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
         # The iterate is rest + diag(shifted).
         rest, shifted = state
         far = shifted & (jnp.abs(matrices.diagonal(rest))[..., None] > 0.5)
         rest, shifted = rest + keep(far, identity), shifted & ~far
         squared = matmul(rest, rest) + keep(shifted, rest) + keep(shifted.mT, rest)
-        return (jnp.where(step < squarings, squared, rest), shifted), None
+        return jnp.where(step < squarings, squared, rest), shifted
 
     start = rest, jnp.ones_like(a.sum(-1, keepdims=True), bool)
-    rest, shifted = lax.scan(square, start, jnp.arange(_STOCK_SQUARINGS, dtype=jnp.int32))[0]
     good = jnp.isfinite(norm) & (squarings <= _STOCK_SQUARINGS)
+    needed = keep(good, squarings).max(initial=0) if jax.device_count() == 1 else _STOCK_SQUARINGS
+    rest, shifted = lax.fori_loop(0, needed, square, start)
     return times(rest + keep(shifted, identity), jnp.where(good, jnp.ones_like(norm), jnp.nan))
 
 

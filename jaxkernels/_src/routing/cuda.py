@@ -110,8 +110,6 @@ def _few_large_svds(target: str, problem: Problem) -> str | None:
         return _few_or_huge(problem, short, fewest=max(long / 512, 2))
     order = _as_if_on_h100(problem, short)
     fewest = 2 if order > 80 or long > 4096 else 0
-    if problem.dtype == "float64" and order > 112:
-        fewest = 3
     return _FEW if _fewer_than(problem, fewest) else None
 
 
@@ -120,6 +118,14 @@ def _few_large_eigs(problem: Problem) -> str | None:
     order = _as_if_on_h100(problem, problem.sizes["n"])
     few = problem.batch is not None and problem.batch < order / 64
     return _FEW if few and order > 200 else None
+
+
+def _large_exponentials(problem: Problem) -> str | None:
+    """XLA spreads each product over the GPU."""
+    order = _as_if_on_h100(problem, problem.sizes["n"])
+    if problem.dtype == "complex128" and order > 96:
+        return "stock is faster where a matrix outgrows shared memory"
+    return _FEW if order > 96 and _fewer_than(problem, 16) else None
 
 
 def _product_pays(problem: Problem, batch: int, m: int, k: int, n: int) -> bool:
@@ -163,5 +169,6 @@ SLOWER: dict[str, Callable[[Problem], str | None]] = {
         problem, problem.sizes["n"], fewest=0
     ),
     "jaxkernels_geev": _few_large_eigs,
+    "jaxkernels_expm": _large_exponentials,
     "jaxkernels_matmul": functools.partial(products.why_xla_product, _product_pays),
 }

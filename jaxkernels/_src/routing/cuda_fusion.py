@@ -34,6 +34,7 @@ _XLA = {
     "routine": _Cost(5000, 0.0023, 0.00045),
     "loop": _Cost(3000, 0.001, 0),
 }
+_MOST_JOINED_TERMS = 4  # So short a sum is written out like them.
 _MEASURED_MULTIPROCESSORS, _SHARED_BYTES = 132, 216 << 10
 
 
@@ -57,6 +58,7 @@ _HIDDEN_SLOWDOWN = 4  # Of float64 arithmetic, behind a kernel's other instructi
 # The share of these that goes through memory. The rest joins a neighbour's loop.
 _STORED = {"elementwise": 0.15, "move": 0.3}
 _SLOW_FUNCTION = 16  # Instructions.
+_REFLECTOR_INSTRUCTIONS = 100  # For the sums across a team, and the divisions.
 # Compiling a kernel takes a second, and the estimates are often out by a factor of two.
 _LEAST_SAVING, _LEAST_GAIN, _LEAST_PLAIN_GAIN = 200_000, 1.8, 4
 
@@ -70,7 +72,8 @@ def xla_nanoseconds(census: Census) -> float:
     size = _MEASURED_MULTIPROCESSORS / cuda_needs.local_gpu().multiprocessors
     size, slowdown, total = size * census.real_bytes / 8, _slowdown(census), 0.0
     for work in census.work:
-        cost = _XLA["elementwise" if work.is_outer else work.kind]
+        joins = work.is_outer or 1 < work.terms <= _MOST_JOINED_TERMS
+        cost = _XLA["elementwise" if joins else work.kind]
         each = cost.entry * work.entries + cost.instruction * work.instructions * slowdown
         total += work.repeats * (cost.launch + size * work.copies * each)
     return total
@@ -91,6 +94,9 @@ def _effort(work: Work, census: Census, small: int, written: int) -> _Effort:
         return _Effort(loops=1)
     if kind == "routine" and largest <= MOST_ENTRIES_OF_SMALL_ROUTINE:
         return _Effort(4 * instructions + entries)
+    if deals_rows(*work.reflectors, census.real_bytes, team):
+        steps = _REFLECTOR_INSTRUCTIONS * work.reflectors[1]
+        return _Effort(4 * instructions / team + steps, entries / team / 2)
     if kind == "routine":
         order = math.sqrt(largest)
         each = (instructions + entries) / min(team, order)
@@ -146,8 +152,20 @@ MOST_ROUTINE_BYTES = 6144  # Of the arrays of one call of a target.
 MOST_TEAM_ROUTINE_BYTES = 24 << 10  # Likewise in shared memory, for all of a warp's members.
 MOST_ENTRIES_OF_SMALL_ROUTINE = 64  # Each thread of a team runs such a one for itself.
 MOST_UNROLLED_ITEMS = 32  # In the body of a loop that NVRTC may unroll, which overlaps its loads.
-# A longer kernel is told that it may have all the registers. NVRTC would rather spill.
-MOST_ITEMS_IN_FEW_REGISTERS = 1000
+# A longer kernel is told that it may have all the registers, since NVRTC would rather spill. But
+# teams gain from more warps, up to the second length.
+_MOST_ITEMS_IN_FEW_REGISTERS, _MOST_CROWDED_ITEMS = 1000, 3000
+
+
+def fewest_blocks(items: int, team: int, warps: int, waiting_warps: float) -> int | None:
+    """That a multiprocessor must have the registers for, if the choice is not left to NVRTC.
+
+    A block has `warps`, and `waiting_warps` are a multiprocessor's share of the grid.
+    """
+    if items <= _MOST_ITEMS_IN_FEW_REGISTERS:
+        return None
+    crowded = team > 1 and waiting_warps > FEWEST_WARPS_OF_TEAMS and items <= _MOST_CROWDED_ITEMS
+    return FEWEST_WARPS_OF_TEAMS // warps if crowded else 1
 
 
 def expansions(census: Census) -> Sequence[tuple[int, int]]:
@@ -162,6 +180,15 @@ def most_instructions(operations: int) -> int:
 def unrolls(rows: int, columns: int) -> bool:
     """Whether a thread factors such a matrix in its registers, with every loop unrolled."""
     return rows * columns <= 144
+
+
+def deals_rows(rows: int, columns: int, entry_bytes: int, team: int) -> bool:
+    """Whether a team's registers hold such a matrix for QR, each thread with some of its rows."""
+    return (
+        team > 1
+        and 0 < columns <= min(rows, team, 12)
+        and -(-rows // team) * columns * entry_bytes <= 384
+    )
 
 
 def most_workers(slot_bytes: int, multiprocessors: int) -> int:

@@ -19,6 +19,8 @@ class Work(NamedTuple):
     copies: int  # How many members do it; 1 if it is the same for all.
     largest_bytes: int  # Of its arrays that it goes through, for one lane.
     is_outer: bool = False  # A product with no sum.
+    terms: int = 0  # In each result of a reduction.
+    reflectors: tuple[int, int] = (0, 0)  # The shape of their matrix, for QR and its relatives.
 
 
 @dataclasses.dataclass(frozen=True)

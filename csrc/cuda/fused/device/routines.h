@@ -1,4 +1,4 @@
-// The library's targets for one member in one thread. No other header here names csrc/algorithms.
+// The library's targets for one member in one thread.
 //
 // Each is named after its target. It takes the element type, the signature's dimensions in the
 // order in which they first appear, and the attributes; then row-major arrays of real numbers.

@@ -39,6 +39,16 @@ __forceinline__ T OfRank(T value, u32 rank) {
   return FromLane(kAllLanes, rank * kWidth + Lane() % kWidth, value);
 }
 
+// Gives a team's threads the `combine` of all their values.
+template <int kWidth, class T, class Combine>
+__forceinline__ T AcrossTeam(T value, Combine combine, u32 peers = kAllLanes) {
+#pragma unroll
+  for (u32 distance = kLanes / 2; distance >= kWidth; distance /= 2) {
+    value = combine(value, FromLane(peers, Lane() ^ distance, value));
+  }
+  return value;
+}
+
 // As in algorithms/core/team.h. Members may take different numbers of steps in an algorithm.
 template <int kWidth>
 struct MemberTeam {
@@ -50,10 +60,7 @@ struct MemberTeam {
 
   template <class T, class Combine>
   __forceinline__ T Reduce(T value, Combine combine) const {
-#pragma unroll
-    for (u32 distance = kLanes / 2; distance >= kWidth; distance /= 2) {
-      value = combine(value, FromLane(Peers(), Lane() ^ distance, value));
-    }
+    value = AcrossTeam<kWidth>(value, combine, Peers());
     Sync();
     return value;
   }

@@ -22,6 +22,7 @@ _KINDS = {
 _SERIAL = frozenset(("power", "tan", "cbrt", "atan2", "remainder", "asinh", "acosh", "lgamma"))
 # Times the cube of the order, in instructions. The others are like LU.
 _ITERATIVE = {"syevd": 15, "gesdd": 25, "geev": 60, "gees": 60, "expm": 8, "expm_frechet": 24}
+_QR = frozenset(("geqrf", "orgqr", "ormqr", "qr"))
 # As in csrc/host/fused/direct.cc.
 _DIRECT = frozenset(("geqrf", "orgqr", "ormqr", "lu_pivots_to_permutation"))
 _DIRECT_IF_SQUARE = frozenset(
@@ -77,6 +78,12 @@ def _counts(node: Node, kind: str) -> tuple[int, int]:
         return entries, int(2 * entries * math.log2(max((2, *node.operands[0].shape))) ** 2)
     inner = sum(map(operations.work_per_entry, node.blocks[0].nodes)) if node.blocks else 0
     return entries, entries * inner
+
+
+def _reflectors(node: Node) -> tuple[int, int]:
+    if (operations.target_of(node) or "").removeprefix("jaxkernels_") not in _QR:
+        return 0, 0
+    return node.operands[0].shape[-2], node.operands[0].shape[-1]
 
 
 def _is_adapted(node: Node) -> bool:
@@ -154,7 +161,9 @@ def take(member: Member, width: int) -> routing.Census:
         largest = max(x.size * x.dtype.itemsize for x in touched)
         copies = max(value.copies for value in values)
         is_outer = kind == "product" and multiplications(node) == node.result.size
-        work.append(routing.Work(kind, repeats, *_counts(node, kind), copies, largest, is_outer))
+        terms = moved(node).size // max(node.results[0].size, 1) if node.op == "reduce" else 0
+        details = copies, largest, is_outer, terms, _reflectors(node)
+        work.append(routing.Work(kind, repeats, *_counts(node, kind), *details))
         if kind == "routine" and _is_adapted(node):
             adapted.append(work[-1])
         if node.op in _SERIAL and node.result.dtype.kind in "fc":

@@ -36,6 +36,7 @@ class Grid(NamedTuple):
     voting: Voting
     blocks: int
     warps: int  # In a block.
+    crowd: float  # The groups for each multiprocessor.
 
     @property
     def workers(self) -> int:
@@ -75,7 +76,9 @@ def plan(members: int, width: int, team: int, votes: bool, shared: int, device: 
         voting = Voting.RESIDENT
     else:
         voting = Voting.IN_TURNS
-    return Grid(members, width, team, groups, voting, blocks, warps)
+    return Grid(
+        members, width, team, groups, voting, blocks, warps, groups / device.multiprocessors
+    )
 
 
 def within_memory(grid: Grid, lane_bytes: int, device: Device) -> Grid:

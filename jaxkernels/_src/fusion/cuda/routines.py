@@ -1,4 +1,4 @@
-"""Renders calls of the library's targets, which csrc/cuda/fused/device has in two forms."""
+"""Renders calls of the library's targets, which csrc/cuda/fused/device has in three forms."""
 
 import functools
 import math
@@ -22,14 +22,16 @@ class Use:
         self._pairs = list(zip(targets.fields(routine.target), arguments, strict=True))
         self._sizes = targets.sizes_of(routine.target, arguments) or {}
         self._name = targets.short_name(routine.target)
-        self.unrolled = targets.unrolls(self._name, self._sizes, arguments[0].dtype, team)
+        call = self._name, self._sizes, arguments[0].dtype, team
+        self.unrolled = targets.unrolls(*call)
+        self._in_registers = self.unrolled or targets.deals_rows(*call)
         # The axes along which one member has several matrices.
         self._stacks = [x.shape[: len(x.shape) - len(field.core)] for field, x in self._pairs]
 
     @property
     def headers(self) -> list[str]:
-        if self.unrolled:
-            return ["cuda/fused/device/routines.h"]
+        if self._in_registers:
+            return [f"cuda/fused/device/{'routines' if self.unrolled else 'tall'}.h"]
         return [
             f"algorithms/ops/{OPERATIONS[self._name].header}.h",
             "cuda/fused/device/operations.h",
@@ -47,7 +49,7 @@ class Use:
     @property
     def scratch_bytes(self) -> int:
         arguments = [argument for _, argument in self._pairs]
-        return 0 if self.unrolled else targets.scratch_bytes(self._routine.target, arguments)
+        return 0 if self._in_registers else targets.scratch_bytes(self._routine.target, arguments)
 
     def _flags(self) -> dict[str, str]:
         given = self._routine.attributes
@@ -76,16 +78,17 @@ class Use:
     def opening(self) -> str:
         """The call, up to its arrays."""
         element = _element(self._routine.inputs[0].dtype)
-        if self.unrolled:
+        if self._in_registers:
             function = self._name.title().replace("_", "")
             settings = [element, *map(str, self._sizes.values()), *self._flags().values()]
-            return f"fused::{function}<{', '.join(settings)}>("
+            start = f"{function}<" if self.unrolled else f"Tall{function}<{self._width}, "
+            return f"fused::{start}{', '.join(settings)}>("
         in_team = f"RunInTeam<{element}, {self._width}, {self.scratch_bytes}>"
         function = f"RunOnStack<{element}>" if self._team == 1 else in_team
         return f"{function}({OPERATIONS[self._name].maker}, {self._shapes()}, "
 
     def lines(self, opening: str, name_of: Callable[[ir.Array], str]) -> Iterator[str]:
-        arrays = ["common"] * (self._team > 1 and not self.unrolled)
+        arrays = ["common"] * (self._team > 1 and not self._in_registers)
         for (_, argument), own in zip(self._pairs, self._stacks, strict=True):
             steps = (
                 f" + m{axis} * {_parts(argument.dtype) * math.prod(argument.shape[axis + 1 :])}"

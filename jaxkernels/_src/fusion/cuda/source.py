@@ -92,8 +92,8 @@ def render(
     ]
     parameters += ["u64* votes"] * bool(grid.ballot_bytes)
     parameters += [f"u8*{written} workspace"] * bool(storage.lane_bytes)
-    heavy = len(items) > routing.MOST_ITEMS_IN_FEW_REGISTERS
-    bounds = f"{LANES * grid.warps}{', 1' * heavy}"
+    blocks = routing.fewest_blocks(len(items), grid.team, grid.warps, grid.crowd)
+    bounds = f"{LANES * grid.warps}, {blocks}" if blocks else LANES * grid.warps
     out.emit(f'extern "C" __global__ void __launch_bounds__({bounds}) {ENTRY}(')
     with out.braces(f"{', '.join(parameters)})"):
         _groups(out, kernel.body)

@@ -91,6 +91,13 @@ def unrolls(name: str, sizes: Sizes, dtype: np.dtype, team: int) -> bool:
     return routing.unrolls(rows, max(columns, sizes.get("p", 0)))
 
 
+def deals_rows(name: str, sizes: Sizes, dtype: np.dtype, team: int) -> bool:
+    """Whether a call that is not unrolled keeps its matrix in a team's registers."""
+    if name not in _EITHER_QR or not all(sizes.get(letter, 1) for letter in "krc"):
+        return False
+    return routing.deals_rows(sizes["m"], sizes["n"], dtype.itemsize, team)
+
+
 def scratch_bytes(target: str, arrays: Sequence[Any]) -> int:
     """What a member needs for a call that is not unrolled."""
     padded = []
@@ -110,7 +117,8 @@ def is_routine(node: Node) -> bool:
 def fits(node: Node, width: int, team: int) -> bool:
     """Whether a warp with this many members, each with this many threads, can make the call."""
     target, values = node["call_target_name"], (*node.operands, *node.results)
-    if unrolls(short_name(target), sizes_of(target, values) or {}, values[0].dtype, team):
+    call = short_name(target), sizes_of(target, values) or {}, values[0].dtype, team
+    if unrolls(*call) or deals_rows(*call):
         return True
     if short_name(target) not in OPERATIONS:
         return False

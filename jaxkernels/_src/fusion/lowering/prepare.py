@@ -1,15 +1,19 @@
 """Passes over a member's graph that make its kernel better."""
 
+import dataclasses
 import itertools
+import math
 from typing import Any
 
-from jaxkernels._src.fusion.batch import dimensions
+from jaxkernels._src.fusion.batch import dimensions, operations
 from jaxkernels._src.fusion.graph import counting, simplify
 from jaxkernels._src.fusion.graph.nodes import Block, Node, Value, splice, substitute
 from jaxkernels._src.fusion.lowering import slots, stacks
 
 # Loops this short are written out. That makes constants of the rotations of JAX's random numbers.
 _MOST_TRIPS, _MOST_NODES = 5, 400
+# In instructions and entries. Among fewer, equal scalars are merged anyway.
+_SLOW_FUNCTION, _FEWEST_NARROWED = 16, 24
 _PINNED = frozenset(("while", "case", "give_up", "vote", "lanes_vote"))
 _CHEAP = frozenset(
     [
@@ -72,8 +76,33 @@ def _multiply_out(node: Node, operands: list[Value], into: list[Node]) -> list[V
     return into[-1].results
 
 
+def _changing_dims(value: Value) -> set[int]:
+    node = value.node
+    if node and node.op == "broadcast_in_dim":
+        return {node["broadcast_dimensions"][dim] for dim in _changing_dims(node.operands[0])}
+    return {dim for dim, extent in enumerate(value.shape) if extent > 1 and value.known is None}
+
+
+def _narrow(node: Node, operands: list[Value], into: list[Node]) -> list[Value] | None:
+    """A slow function of repeated entries, as `jacfwd` makes, is computed once for each."""
+    if node.op not in ("divide", "sqrt") and operations.work_per_entry(node) < _SLOW_FUNCTION:
+        return None
+    result, changing = node.result, set[int]().union(*map(_changing_dims, operands))
+    shape = tuple(extent if dim in changing else 1 for dim, extent in enumerate(result.shape))
+    if result.size < max(2 * math.prod(shape), _FEWEST_NARROWED):
+        return None
+    corner = {"start_indices": (0,) * len(shape), "strides": (1,) * len(shape)}
+    parts = [Node("slice", [x], [dataclasses.replace(x, shape=shape)], corner) for x in operands]
+    narrow = dataclasses.replace(result, shape=shape)
+    into += [*parts, Node(node.op, [x.result for x in parts], [narrow], node.attributes)]
+    spread = {"broadcast_dimensions": tuple(range(len(shape)))}
+    into.append(Node("broadcast_in_dim", [narrow], [result.twin()], spread))
+    return into[-1].results
+
+
 def _expand(node: Node, operands: list[Value], into: list[Node]) -> list[Value] | None:
-    return _write_out(node, operands, into) or _multiply_out(node, operands, into)
+    rules = (_write_out, _multiply_out, _narrow)
+    return next(filter(None, (rule(node, operands, into) for rule in rules)), None)
 
 
 def _hoist_invariants(block: Block, replacements: dict[Value, Value]) -> None:

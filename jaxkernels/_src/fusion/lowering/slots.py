@@ -25,7 +25,10 @@ def key_of(node: Node, operands: list[Value]) -> Any:
 
 
 def passed_on(node: Node, operands: list[Value]) -> list[Value] | None:
-    """Its results, if they are among these operands."""
+    """Its results, if they are among these operands or were what those came from."""
+    if node.op == "transpose" and (earlier := operands[0].node) and earlier.op == "transpose":
+        together = [earlier["permutation"][dim] for dim in node["permutation"]]
+        return earlier.operands if together == sorted(together) else None
     if node.op == "select" and operands[1] is operands[2]:
         return operands[1:2]
     return operands if node.op == "optimization_barrier" else None
