@@ -112,7 +112,7 @@ def slow_functions_of_repeated_entries(x):
 
 
 def transposes_that_undo_each_other_or_not(x):
-    cube = jnp.sin(x[:, None, None, None] * jnp.arange(125.0).reshape(5, 5, 5))
+    cube = jnp.sin(x[:, None, None, None] * jnp.arange(125.0).reshape(1, 5, 5, 5))
     turned = cube.transpose(0, 2, 3, 1)
     return jnp.cos(turned.transpose(0, 3, 1, 2)), jnp.cos(turned.transpose(0, 2, 3, 1))
 

@@ -29,11 +29,7 @@ struct CholeskyPanel {
     const Matrix<S> given = input.Of(member), product = factor.Of(member);
     const auto counts = [&](int i, int j) { return top + i < rows && (!kCorner || j <= top + i); };
     const RealOf<S> share = symmetrize ? 0.5 : 1;
-    // A block has few warps, so all that the passes read is asked for at once.
     const bool contiguous = factor.RowsAreContiguous();
-    AskFor(given, contiguous, top);
-    if (first > 0) AskFor(product, contiguous, top);
-    if (symmetrize) AskFor(given.Transposed(), !contiguous, top);
     RealOf<S> probe = 0;
     Pass(
         contiguous,
@@ -58,17 +54,6 @@ struct CholeskyPanel {
           });
     }
     if (probe != 0) status[member] = kStatusNonFinite;
-  }
-
-  // Prefetches 32 rows from `top`.
-  __device__ __forceinline__ void AskFor(Matrix<S> from, bool rows_are_contiguous, int top) const {
-    constexpr int kLine = 128 / sizeof(S);
-    For(0, Fixed<kWidth<S> / kLine>{}, [&](int round) {
-      const unsigned line = 32 * round + threadIdx.x % 32;
-      const int i = rows_are_contiguous ? line % 32 : line / kWidth<S> * kLine;
-      const int j = rows_are_contiguous ? line / 32 * kLine : line % kWidth<S>;
-      if (top + i < rows && j < rows) Prefetch(&from(top + i, j));
-    });
   }
 
   // Calls use(i, j, read(i, j)) for 32 rows, with many reads under way at a time.

@@ -89,7 +89,7 @@ def group_nanoseconds(census: Census) -> float:
         total *= 3
     elif 4 * census.members * census.transferred > _SHARED_CACHE_BYTES:
         total *= 2
-    for kind, repeats, entries, instructions, copies, largest_bytes, _ in census.work:
+    for kind, repeats, entries, instructions, copies, largest_bytes, *_ in census.work:
         lanes = width if copies > 1 else 1
         slowdown = next((by for size, by in _CACHES if largest_bytes * lanes <= size), _MEMORY)
         each = _INSTRUCTION * instructions + _ROUTINE * (kind == "routine")
