@@ -35,8 +35,8 @@ constexpr int LargestTiledOrder(size_t entry_bytes) {
   return entry_bytes == 16 ? 112 : kLargestOrder;
 }
 // One vector is better solved for as its matrix streams past, if few matrices fit in shared memory.
-constexpr bool StreamsMatrix(int order, size_t entry_bytes, bool complex) {
-  return complex ? order > 64 : order > 112 && entry_bytes == 8;
+constexpr bool StreamsMatrix(int order, size_t entry_bytes, bool complex, int64_t batch) {
+  return complex ? order > 64 : order > 112 && entry_bytes == 8 && batch > 128;
 }
 // Where divide and conquer by launches overtakes a block's iteration, for an SVD with vectors.
 constexpr bool SvdDivides(int64_t short_side, size_t entry_bytes, bool complex, int64_t batch) {
@@ -150,7 +150,7 @@ inline constexpr int kReflectorEntriesAThread = 2;
 // Up to this order, the merges of a level share one launch for their vectors.
 inline constexpr int kLargestPlainMerge = 48;
 // cuSOLVER serves one matrix, and another for each so much of the order, for Cholesky, LU and eigh.
-inline constexpr int kOrderForEachVendorCall[] = {384, 256, 448};
+inline constexpr int kOrderForEachVendorCall[] = {2048, 256, 448};
 inline constexpr int kSpareVendorEntries = 1 << 21;
 
 // Cosine transforms, on an H200. A block serves several rounds of lines, to repay its tables.

@@ -66,7 +66,7 @@ def test_a_large_batch_multiplies_with_cublaslt(family, n, dtype):
 
 @pytest.mark.parametrize(("n", "dtype"), [(70, "complex64"), (120, "float64")])
 def test_one_vector_is_solved_for_as_its_matrix_streams_past(n, dtype):
-    a = positive_definite(seeded(), (3, n, n), dtype)
+    a = positive_definite(seeded(), (131 if support.on_gpu() else 3, n, n), dtype)
     factor, b = np.linalg.cholesky(a), a[..., :1, ::-1].mT
     support.assert_solves(a, np.asarray(scipy_linalg.cho_solve((factor, True), b)), b)
     x = scipy_linalg.solve_triangular(factor, b, trans=2, lower=True)

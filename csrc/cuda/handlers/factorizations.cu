@@ -19,7 +19,7 @@ bool FactorsBlocked(const Call& call, int m, int n, int k = 0) {
 bool Streams(const Call& call, const SubstitutionProblem& problem) {
   const bool lone = problem.k == 1 && problem.Repeats() == 1;
   return MayUseTuned() && lone && problem.sweeps.pivoting == Pivoting::kNone &&
-         tuning::StreamsMatrix(problem.n, EntryBytes(call), IsComplex(call));
+         tuning::StreamsMatrix(problem.n, EntryBytes(call), IsComplex(call), call.batch);
 }
 
 void RunCholesky(const Call& call) {

@@ -9,6 +9,7 @@ from jax import Array, lax
 
 from jaxkernels._src.core import matrices
 from jaxkernels._src.core.matrices import diagonal_offsets, keep
+from jaxkernels._src.core.problem import is_one
 from jaxkernels._src.core.scaling import magnitude, over, times
 from jaxkernels._src.factory import derivatives
 from jaxkernels._src.factory.kernel import Kernel
@@ -47,7 +48,8 @@ def _stock_series(a: Array) -> Array:
 
     start = rest, jnp.ones_like(a.sum(-1, keepdims=True), bool)
     good = jnp.isfinite(norm) & (squarings <= _STOCK_SQUARINGS)
-    needed = keep(good, squarings).max(initial=0) if jax.device_count() == 1 else _STOCK_SQUARINGS
+    is_local = is_one(squarings.size) or jax.device_count() == 1
+    needed = keep(good, squarings).max(initial=0) if is_local else _STOCK_SQUARINGS
     rest, shifted = lax.fori_loop(0, needed, square, start)
     return times(rest + keep(shifted, identity), jnp.where(good, jnp.ones_like(norm), jnp.nan))
 

@@ -37,9 +37,12 @@ def resize(a: Array, axis: int, extent: Dim) -> Array:
 
 def _factor_then_form(a: Array, *, form: Form) -> list[Array]:
     sizes = _sizes(dict(zip("mn", a.shape[-2:], strict=True)), form)
-    qr, tau = GEQRF(a)
-    q = a[..., :0] if form == "r" else ORGQR(resize(qr, -1, sizes["p"]), tau)[0]
-    return [q, triu(qr[..., : sizes["s"], :])]
+
+    def finish(qr: Array, tau: Array) -> list[Array]:
+        q = a[..., :0] if form == "r" else ORGQR(resize(qr, -1, sizes["p"]), tau)[0]
+        return [q, triu(qr[..., : sizes["s"], :])]
+
+    return checked_geqrf(a, finish)
 
 
 GEQRF = Kernel(

@@ -10,6 +10,8 @@ import functools
 import warnings
 from collections.abc import Callable
 
+import jax
+
 from jaxkernels._src.core import cuda_needs, registry
 from jaxkernels._src.core.problem import Problem, is_static
 from jaxkernels._src.routing import products
@@ -64,7 +66,7 @@ def _method(target: str, problem: Problem) -> str | None:
 def _large_cholesky(target: str, problem: Problem) -> str | None:
     if not _method(target, problem):
         return None
-    return _few_or_huge(problem, problem.sizes["n"], fewest=32)
+    return _few_or_huge(problem, problem.sizes["n"], fewest=2)
 
 
 def _large_lu(target: str, problem: Problem) -> str | None:
@@ -121,11 +123,13 @@ def _few_large_eigs(problem: Problem) -> str | None:
 
 
 def _large_exponentials(problem: Problem) -> str | None:
-    """XLA spreads each product over the GPU."""
-    order = _as_if_on_h100(problem, problem.sizes["n"])
-    if problem.dtype == "complex128" and order > 96:
+    """XLA spreads each product over the GPU. With several devices it would make too many."""
+    n = problem.sizes["n"]
+    if problem.batch != 1 and jax.device_count() > 1:
+        return None
+    if n * n * problem.dtype.itemsize > 96 << 10:
         return "stock is faster where a matrix outgrows shared memory"
-    return _FEW if order > 96 and _fewer_than(problem, 16) else None
+    return _FEW if _as_if_on_h100(problem, n) > 96 and _fewer_than(problem, 16) else None
 
 
 def _product_pays(problem: Problem, batch: int, m: int, k: int, n: int) -> bool:
@@ -136,7 +140,7 @@ def _product_pays(problem: Problem, batch: int, m: int, k: int, n: int) -> bool:
     # A custom call is dearer to launch than a fusion, so it must run for some microseconds.
     share = cuda_needs.local_gpu().multiprocessors / _MEASURED_MULTIPROCESSORS
     if problem.dtype == "float32":
-        return batch * (m * k + k * n + m * n) >= 2**23 * share
+        return max(m, k, n) > 2 and batch * (m * k + k * n + m * n) >= 2**23 * share
     return batch >= (2**13 if problem.dtype.kind == "c" else 2**15) * share
 
 

@@ -4,6 +4,8 @@ On a GPU it squares entries without scaling. When a rank-deficient matrix leaves
 rounding errors so small that they underflow, that reflector is not unitary.
 """
 
+from collections.abc import Callable
+
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -46,20 +48,28 @@ def _all_unitary(qr: Array, tau: Array) -> Array:
     return (defect <= (24 + 4 * jnp.sqrt(rows)) * jnp.finfo(defect.dtype).eps).all(-1)
 
 
-def checked_geqrf(a: Array) -> list[Array]:
+def checked_geqrf(
+    a: Array, finish: Callable[[Array, Array], list[Array]] = lambda qr, tau: [qr, tau]
+) -> list[Array]:
+    """Returns what `finish` makes of the reflectors.
+
+    That comes before the check, for which the host must wait, so the GPU is not left idle.
+    """
     if 0 in a.shape[-2:]:
-        return [a, a[..., :0, :0].sum(-1)]
+        return finish(a, a[..., :0, :0].sum(-1))
     scale = magnitude(a, axes=(-2,))  # Scaling a column changes no reflector.
     a = times(a, 1 / scale)
     transposed, tau = jnp.linalg.qr(a, mode="raw")
     qr = transposed.mT
     wrong = matrices.all_finite(a) & ~_all_unitary(qr, tau)
 
-    def redo() -> tuple[Array, Array]:
-        slow_qr, slow_tau = lax.fori_loop(0, tau.shape[-1], _reflect_column, (a, tau))
-        return jnp.where(wrong[..., None, None], slow_qr, qr), jnp.where(
-            wrong[..., None], slow_tau, tau
-        )
+    def unscaled(qr: Array) -> Array:
+        return times(qr, jnp.where(diagonal_offsets(a) >= 0, scale, 1))
 
-    checked, tau = lax.cond(wrong.any(), redo, lambda: (qr, tau))
-    return [times(checked, jnp.where(diagonal_offsets(a) >= 0, scale, 1)), tau]
+    def redo() -> list[Array]:
+        slow_qr, slow_tau = lax.fori_loop(0, tau.shape[-1], _reflect_column, (a, tau))
+        checked = jnp.where(wrong[..., None, None], slow_qr, qr)
+        return finish(unscaled(checked), jnp.where(wrong[..., None], slow_tau, tau))
+
+    results = finish(unscaled(qr), tau)
+    return lax.cond(wrong.any(), redo, lambda: results)
