@@ -80,6 +80,7 @@ def test_sharded_along_either_axis(axis_type):
         assert_trees_close(jax.jit(rows)(shard(mesh, x, None, "batch")), expected, 1e-14)
 
 
+@pytest.mark.unfused  # Its bound is the error of stock JAX.
 @pytest.mark.parametrize("axis", [0, 1])
 def test_long_sums(axis):
     x = seeded().choice(np.float32([-0.3, 0.3]), (2, 2**20))

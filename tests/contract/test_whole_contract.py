@@ -220,5 +220,10 @@ def test_enable_gives_stock_answers_from_our_kernels(row):
     with jaxkernels.enabled(), like_stock():
         assert_trees_close(jax.jit(program)(*operands), expected, 1e-10)
         text = jax.jit(functools.partial(row.call, STOCK)).lower(*operands).as_text()
-    assert ("@jaxkernels_" in text) == is_served(row)
+    # Where stock serves it, --fuse-always can still fuse what surrounds the call.
+    assert (
+        "@jaxkernels_" in text
+        if is_served(row)
+        else not re.search("@jaxkernels_(?!fused_cuda)", text)
+    )
     assert not re.search("@(lapack|cusolver|cuhybrid)_", text)

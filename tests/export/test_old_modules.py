@@ -101,6 +101,7 @@ def stock_results(function, *inputs):
 
 
 @each_dtype
+@pytest.mark.unfused
 def test_every_routine_of_current_jax(dtype):
     def program(a, unused, b):
         band = a[..., 0], a[..., 1], a[..., 2]

@@ -77,6 +77,7 @@ def test_potrf_keeps_the_other_triangle_and_names_the_pivot(lower):
         np.testing.assert_allclose(factor[i], lapack.zpotrf(a[i], lower, clean=False)[0], 1e-14)
 
 
+@pytest.mark.unfused
 def test_iterations_report_non_finite_members_and_skip_vectors():
     a = normal(seeded(), (2, 4, 4), "float64")
     a[0, :2, :2], a[1, 1, 1] = [[1, -9], [9, 1]], np.nan

@@ -9,6 +9,8 @@ from fusion_support import assert_close, compare, regions
 from jax import lax
 
 import jaxkernels
+from hunt.families import FAMILIES
+from hunt.search import search
 from jaxkernels import linalg
 from jaxkernels._src.core import registry
 from jaxkernels._src.fusion.cuda import encoding, grid
@@ -229,6 +231,13 @@ def test_linear_algebra_runs_in_the_kernel(member, dtype, unrolled, monkeypatch)
     definite = positive_definite(seeded("definite"), (6, 3, 3), dtype)
     definite[1, 2, 2] = np.nan
     assert_all_fused(jax.vmap(member), a, definite, b, tolerance=2000 * np.finfo(dtype).eps)
+
+
+@teams(1, 8)
+def test_eig_still_has_its_operand_when_it_starts_again_without_balancing():
+    with jaxkernels.enabled(fuse="always"):
+        findings, _ = search("francis-real-balanced", "float32", 4, tuple(FAMILIES), 20, seed=0)
+    assert not findings
 
 
 @teams(8, 32)

@@ -37,6 +37,7 @@ def test_gradients_with_every_flag(batches):
     )
 
 
+@pytest.mark.unfused
 def test_a_shared_gradient_forms_no_matrix_for_each_member():
     a, b = (jax.ShapeDtypeStruct(shape, "float32") for shape in [(40, 50), (999, 50, 1)])
     assert "999x40x50" not in jax.jit(gradient(product, 2)).lower(a, b).as_text()

@@ -69,9 +69,10 @@ struct Needs {
   int64_t array_bytes[kMostArrays] = {};  // For one team, as are the next two.
   int64_t bytes = 0, spilled_bytes = 0;
   Passage<V> loads[Shapes::kMaxBuffers] = {}, stores[Shapes::kMaxBuffers] = {};
-  unsigned written = 0;  // A bit for each result.
-  double products = 0;   // Multiply-adds, roughly.
-  int width = 1;         // The threads that a member can keep busy.
+  unsigned written = 0;   // A bit for each result.
+  unsigned in_place = 0;  // And for each operand that is read where it lies.
+  double products = 0;    // Multiply-adds, roughly.
+  int width = 1;          // The threads that a member can keep busy.
   Sharing sharing = Sharing::kCheap;
   bool too_large = false;
   const char* mistake = nullptr;  // In the operation.
@@ -157,6 +158,7 @@ class Plan {
   template <class Entry = T>
   constexpr Input<Entry> OperandInPlace(int index) {
     const Extent extent = OperandExtent(index);
+    if (!needs_.mistake) needs_.in_place |= 1u << index;
     return {index, extent, kOnGpu ? Passage<V>{} : Connect(extent, ArrayFor<Entry>(extent))};
   }
   template <class Entry = T>

@@ -46,10 +46,6 @@ JK_INLINE void SwapRows(Matrix<T> a, int row, Row other, int least, Rows rows, C
   if constexpr (kIsFixed<Rows>) {
     For(least, rows, [&](int i) JK_LAMBDA {
       const Mask<Row> chosen = other == Splat<Row>(i);
-#if defined(__CUDACC_RTC__) && !defined(NOVOTE)
-      // The members of a program tend to pivot alike, and a long exchange takes many selects.
-      if (columns * sizeof(T) >= 40 && !__any_sync(__activemask(), chosen)) return;
-#endif
       For(0, columns, [&](int j) JK_LAMBDA { SwapWhere(chosen, a(row, j), a(i, j)); });
     });
   } else if constexpr (kWidth == 1) {

@@ -10,7 +10,8 @@ namespace jaxkernels::fused {
 template <class Operation, class R>
 struct Planned {
   Operation operation;
-  Needs<R> needs;
+  Needs<R> needs;  // Its loads are never overwritten, if the operation reads them as an Input.
+  Passage<R> second_loads[Shapes::kMaxBuffers];
 };
 
 template <class Make, class T, class Describe>
@@ -18,12 +19,17 @@ constexpr auto MakePlan(Placement placement) {
   const Shapes shapes = Describe{}();
   Plan<T> plan(shapes, placement);
   const auto operation = Make{}(plan);
-  // An operand cannot be read in place, where its members are interleaved.
+  // An operand cannot be read in place, where its members are interleaved. It gets an array of its
+  // own, beside any that the operation asked for.
   const Needs<RealOf<T>> asked = plan.Finish();
+  Planned<decltype(operation), RealOf<T>> planned{operation, {}, {}};
   for (int i = 0; i < shapes.num_operands; ++i) {
-    if (asked.loads[i].rows == 0) plan.Operand(i);
+    if (asked.loads[i].rows != 0 && !(asked.in_place >> i & 1)) continue;
+    planned.second_loads[i] = asked.loads[i];
+    plan.Operand(i);
   }
-  return Planned<decltype(operation), RealOf<T>>{operation, plan.Finish()};
+  planned.needs = plan.Finish();
+  return planned;
 }
 
 template <class Make, class T, class Describe, int kThreads, int kTeams>
@@ -76,12 +82,15 @@ JK_INLINE void Pass(const auto& team, Work<R, kCount>& work, auto array, auto...
                                               : Call::kPlanned.needs.stores[kIndex - kCount];
     constexpr int kLength = kPassage.length;
     constexpr bool kIntegers = kPassage.integers;
+    constexpr Passage<R> kSecond = kOperands ? Call::kPlanned.second_loads[kIndex] : Passage<R>{};
+    constexpr bool kTwice = kSecond.rows != 0;
     if constexpr (kOperands) work.operands[kIndex] = kPassage.array;
-    const Matrix<R> own = work(kPassage.array);
+    const Matrix<R> own = work(kPassage.array), second = work(kSecond.array);
     ShareCopying<kPassage.rows, kLength>(team, [&](int i, int j) {
       auto& entry = array[i * kLength + j];
       if constexpr (kOperands) {
         own(i, j) = kIntegers ? static_cast<i32>(entry) : static_cast<R>(entry);
+        if constexpr (kTwice) second(i, j) = own(i, j);
       } else if constexpr (kIntegers) {
         entry = static_cast<i32>(own(i, j));
       } else {

@@ -162,8 +162,20 @@ def take(member: Member, width: int) -> routing.Census:
         copies = max(value.copies for value in values)
         is_outer = kind == "product" and multiplications(node) == node.result.size
         terms = moved(node).size // max(node.results[0].size, 1) if node.op == "reduce" else 0
-        details = copies, largest, is_outer, terms, _reflectors(node)
-        work.append(routing.Work(kind, repeats, *_counts(node, kind), *details))
+        entries, instructions = _counts(node, kind)
+        work.append(
+            routing.Work(
+                kind,
+                repeats,
+                entries,
+                instructions,
+                copies,
+                largest,
+                is_outer,
+                terms,
+                _reflectors(node),
+            )
+        )
         if kind == "routine" and _is_adapted(node):
             adapted.append(work[-1])
         if node.op in _SERIAL and node.result.dtype.kind in "fc":
