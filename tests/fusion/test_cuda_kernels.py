@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 import random_programs
 from fusion_support import assert_close, compare, regions
+from hunt.families import FAMILIES
+from hunt.search import search
 from jax import lax
 
 import jaxkernels
-from hunt.families import FAMILIES
-from hunt.search import search
 from jaxkernels import linalg
 from jaxkernels._src.core import registry
 from jaxkernels._src.fusion.cuda import encoding, grid
