@@ -1,6 +1,6 @@
-// Every threshold inside the CUDA targets, measured with CUDA 13: the driver's on an H200, and the
-// rest on an H100. What a GPU allows is asked of it, in runtime/device.h. Whether stock JAX serves
-// a call instead depends on JAX's version, and is decided in jaxkernels/_src/routing/cuda.py.
+// Every threshold inside the CUDA targets, measured with CUDA 13 on an H200 or an H100. What a GPU
+// allows is asked of it, in runtime/device.h. Whether stock JAX serves a call instead depends on
+// JAX's version, and is decided in jaxkernels/_src/routing/cuda.py.
 #pragma once
 
 #include <algorithm>
@@ -87,8 +87,8 @@ constexpr int ColumnChunk(int columns) { return columns <= 16 ? 4 : 8; }
 // Wide chunks of right-hand sides load the factors less often, but must leave this many threads.
 inline constexpr int kEnoughSubstitutionThreads = 1 << 17, kMostPanelsInAChunk = 16;
 
-// Real eigh and SVD with whole rows in registers, on an H200. With longer rows a multiprocessor
-// holds too few matrices to hide their serial iterations.
+// Real eigh and SVD with whole rows in registers. With longer rows a multiprocessor holds too few
+// matrices to hide their serial iterations.
 
 inline constexpr size_t kMostRowBytes = 256;
 // Of a team. An entry has these bytes on all sides together.
