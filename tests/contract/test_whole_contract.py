@@ -213,6 +213,7 @@ def test_export_with_a_symbolic_batch(row, keeps_targets):
 
 
 @only_if(lambda row: row.reference is STOCK)
+@pytest.mark.unfused
 def test_enable_gives_stock_answers_from_our_kernels(row):
     operands, program = row.make((3,)), extended(row, row.stock)
     with jax.default_device(jax.devices("cpu")[0]):
@@ -220,10 +221,5 @@ def test_enable_gives_stock_answers_from_our_kernels(row):
     with jaxkernels.enabled(), like_stock():
         assert_trees_close(jax.jit(program)(*operands), expected, 1e-10)
         text = jax.jit(functools.partial(row.call, STOCK)).lower(*operands).as_text()
-    # Where stock serves it, --fuse-always can still fuse what surrounds the call.
-    assert (
-        "@jaxkernels_" in text
-        if is_served(row)
-        else not re.search("@jaxkernels_(?!fused_cuda)", text)
-    )
+    assert ("@jaxkernels_" in text) == is_served(row)
     assert not re.search("@(lapack|cusolver|cuhybrid)_", text)

@@ -1,7 +1,6 @@
 """On CUDA a batch of up to 128, as in the other tests, gets more threads for each member."""
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 from decomposition_support import (
@@ -29,18 +28,18 @@ def decompose(a, square):
     k = min(a.shape[-2:])
     packed, tau = linalg.qr(a, mode="raw")
     r = lax_linalg.ormqr(packed.mT, tau, a, transpose=True)[..., :k, :]
-    difference = r - jnp.triu(packed.mT)[..., :k, :]
-    return linalg.eigh(square), linalg.svd(a, full_matrices=False), linalg.qr(a), difference
+    return linalg.eigh(square), linalg.svd(a, full_matrices=False), linalg.qr(a), r
 
 
 @each("shape, dtype", CASES)
+@pytest.mark.unfused
 def test_backward_error_with_the_fewest_threads(shape, dtype):
     if not support.on_gpu() and not (support.EMULATING and np.prod(shape) <= 1024):
         pytest.skip("needs a GPU")
     a = np.resize(hard_batch(hard_matrices(shape, dtype), dtype), (131, *shape))
     square = hermitian(a[:, : min(shape), : min(shape)])
-    eigh, svd, (q, r), difference = support.to_numpy(decompose(a, square))
+    eigh, svd, (q, r), applied = support.to_numpy(decompose(a, square))
     assert_eigh(square, *eigh)
     assert_svd(a, *svd)
     assert_qr(a, q, r)
-    support.assert_small(support.wide(difference), support.norm(a), dtype, max(shape))
+    support.assert_small(support.wide(applied) - r, support.norm(a), dtype, max(shape))
