@@ -20,7 +20,7 @@ inline constexpr std::chrono::microseconds kSpinBeforeSleeping{100};
 
 // A rough time for one core to move `elements` numbers and do `products` multiply-adds.
 constexpr double Nanoseconds(DType dtype, double elements, double products) {
-  const double complex = dtype == RealDType(dtype) ? 1 : 2;
+  const double complex = IsComplex(dtype) ? 2 : 1;
   const double precision = RealDType(dtype) == DType::kFloat32 ? 1 : 2;
   return precision * complex * (1 + elements / 4 + complex * products / 24);
 }
@@ -33,7 +33,6 @@ inline constexpr int kMostBytesFetchedInStep = 64 << 10;
 
 // Orders from 2 up to this one have kernels of their own, fully unrolled.
 inline constexpr int kLargestUnrolled = 4;
-constexpr bool IsUnrolled(int n) { return n >= 2 && n <= kLargestUnrolled; }
 
 // Up to this order Jacobi's methods serve eigh and the SVD. It is the same for every instruction
 // set, so that vectors' signs are too.
@@ -62,9 +61,14 @@ inline constexpr Crossovers kOtherCrossovers{24, 256};
 
 // With one matrix's rows in the lanes, Cholesky and LU beat LAPACK up to this order.
 inline constexpr int kLargestInRows = 256;
-// From this order they also beat a full vector of matrices, given as many right-hand sides as rows.
-// With fewer they win only if many rows are exchanged, which in a dominant matrix none are.
-inline constexpr int kSmallestInverseInRows = 88;
+// From these orders they also beat a full vector of matrices, as measured on a Zen 5.
+inline constexpr int kSmallestCholeskyInRows = 96;
+constexpr bool LuWinsInRows(DType dtype, int n, int right_hand_sides, bool returns_factors) {
+  const bool single = dtype == DType::kFloat32;
+  if (returns_factors) return n >= (single ? 64 : 47);
+  if (right_hand_sides >= n) return n >= (single ? 80 : 47);
+  return right_hand_sides <= 1 && n >= 80;  // A few would leave most lanes idle.
+}
 // Those kernels fetch this many cache lines after each tile, and solve for this many vectors of
 // right-hand sides at a time.
 inline constexpr int kLinesAhead = 4;
@@ -136,7 +140,7 @@ inline std::optional<Isa> ChooseLanes(const Crossovers& crossovers, DType dtype,
 }
 
 inline bool SuitsRows(DType dtype, int m, int n) {
-  return m == n && n <= kLargestInRows && dtype == RealDType(dtype) && ActiveIsa() != Isa::kScalar;
+  return m == n && n <= kLargestInRows && !IsComplex(dtype) && ActiveIsa() != Isa::kScalar;
 }
 
 }  // namespace jaxkernels

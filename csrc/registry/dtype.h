@@ -45,6 +45,8 @@ constexpr DType RealDType(DType dtype) {
   return dtype == DType::kComplex128 ? DType::kFloat64 : dtype;
 }
 
+constexpr bool IsComplex(DType dtype) { return RealDType(dtype) != dtype; }
+
 constexpr DType ComplexDType(DType dtype) {
   if (dtype == DType::kFloat32) return DType::kComplex64;
   return dtype == DType::kFloat64 ? DType::kComplex128 : dtype;

@@ -53,6 +53,41 @@ def test_the_lu_family(n, dtype):
     np.testing.assert_allclose([sign[1], log[1]], expected, rtol=tolerance(dtype, 1))
 
 
+@pytest.mark.parametrize("n", [33, 80, 101])
+def test_ties_between_pivots_go_to_the_first_row_after_earlier_exchanges(n, dtype):
+    # Each row is a run of ones, so elimination leaves nothing but 0, 1 and -1.
+    rng = seeded(n)
+    starts = rng.integers(np.arange(n) + 1, size=(2, n))[..., None]
+    runs = np.tril(np.arange(n) >= starts) * rng.choice([-1, 1], (2, n, 1))
+    a = rng.permutation(runs, axis=1).astype(dtype)
+    lu, pivots = to_numpy(jax.jit(scipy_linalg.lu_factor)(a))
+    for member in range(2):
+        expected_lu, expected_pivots = scipy.linalg.lu_factor(a[member])
+        np.testing.assert_array_equal(pivots[member], expected_pivots)
+        np.testing.assert_array_equal(lu[member], expected_lu)
+
+
+@pytest.mark.parametrize("n", [47, 64, 80, 96, 127])
+def test_a_full_batch_gives_each_member_its_own_result(n, dtype):
+    rng = seeded(n)
+    a, b = normal(rng, (19, n, n), dtype), normal(rng, (19, n, 1), dtype)
+    a[::2] = definite = positive_definite(rng, (10, n, n), dtype)
+
+    def family(a, b, definite):
+        return linalg.solve(a, b), linalg.inv(a), linalg.cholesky(definite), linalg.slogdet(a)
+
+    x, inverse, factor, (sign, log) = results = to_numpy(jax.jit(family)(a, b, definite))
+    assert_solves(a, x, b)
+    assert_solves(a, inverse, np.eye(n))
+    assert_small(wide(factor) @ wide(factor).mT - definite, norm(definite), dtype, n)
+    expected = np.linalg.slogdet(wide(a))
+    np.testing.assert_array_equal(sign, expected[0])
+    np.testing.assert_allclose(log[::2], expected[1][::2], rtol=tolerance(dtype, n))
+    backwards = to_numpy(jax.jit(family)(a[::-1], b[::-1], definite[::-1]))
+    for one, other in zip(*map(jax.tree.leaves, (results, backwards)), strict=True):
+        np.testing.assert_array_equal(one, other[::-1])
+
+
 @each_order
 def test_cholesky_of_either_triangle_and_of_their_mean(n, dtype):
     rng = seeded(n)

@@ -53,13 +53,14 @@ bool TryCublasLt([[maybe_unused]] const Wave& wave, [[maybe_unused]] const Produ
                              x.conjugate};
   };
   const auto& [update, c, a, b_transposed, m, n, k] = product;
+  // It forms the transpose, whose columns are contiguous.
   // Its method depends on the count, and a member's result must not depend on its wave.
   return wave.all_alike() && tuning::SuitsCublasLt(wave.count(), m, n, k) && is_plain(a) &&
          is_plain(b_transposed) &&
          cublaslt::TryUpdate(
              wave.call(), kDTypeOf<S>,
-             {wave.count(), m, n, k, strided(a.stack), strided(b_transposed.stack.Transposed()),
-              strided(c), update == Update::kSubtract});
+             {wave.count(), n, m, k, strided(b_transposed.stack), strided(a.stack.Transposed()),
+              strided(c.Transposed()), update == Update::kSubtract});
 #else
   return false;
 #endif

@@ -65,7 +65,7 @@ void Start(const Call& call, const Epilogue& e) {
 void Apply(const Call& call, Epilogue epilogue) {
   if (!epilogue.bias && epilogue.activation == Activation::kNone) return;
   const DType dtype = call.result_dtypes[0];
-  if (fused_matmul::IsComplex(dtype)) {  // There is only a bias, so the parts are independent.
+  if (IsComplex(dtype)) {  // There is only a bias, so the parts are independent.
     epilogue.columns *= 2;
     epilogue.bias_stride *= 2;
   }

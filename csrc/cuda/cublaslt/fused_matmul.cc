@@ -25,32 +25,6 @@ constexpr int64_t kLargestBatch = 65535;
 // Every chunk then starts as well aligned as the first, and the full ones share a plan.
 constexpr int64_t kChunk = kLargestBatch / kFullAlignment * kFullAlignment;
 
-struct Element {
-  cudaDataType type;
-  int64_t bytes;
-};
-
-Element ElementOf(DType dtype) {
-  switch (dtype) {
-    case DType::kFloat16:
-      return {CUDA_R_16F, 2};
-    case DType::kBfloat16:
-      return {CUDA_R_16BF, 2};
-    case DType::kFloat32:
-      return {CUDA_R_32F, 4};
-    case DType::kFloat64:
-      return {CUDA_R_64F, 8};
-    case DType::kComplex64:
-      return {CUDA_C_32F, 8};
-    case DType::kComplex128:
-      return {CUDA_C_64F, 16};
-    case DType::kInt8:
-      return {CUDA_R_8I, 1};
-    default:
-      return {CUDA_R_32I, 4};
-  }
-}
-
 // In the order of Compute.
 constexpr cublasComputeType_t kComputeTypes[] = {
     CUBLAS_COMPUTE_16F,          CUBLAS_COMPUTE_32F,          CUBLAS_COMPUTE_64F,
@@ -90,8 +64,8 @@ struct View {
   int64_t stride;  // Between members, in elements.
 
   View(const Buffer& buffer, DType dtype, int64_t rows, int64_t columns, int64_t member)
-      : data(buffer.As<char>() + buffer.Entry(member) * rows * columns * ElementOf(dtype).bytes),
-        type(ElementOf(dtype).type),
+      : data(buffer.As<char>() + buffer.Entry(member) * rows * columns * ByteSize(dtype)),
+        type(TypeOf(dtype)),
         rows(rows),
         columns(columns),
         stride(buffer.repeats == 1 && buffer.count > 1 ? buffer.step * rows * columns : 0) {}
@@ -135,7 +109,7 @@ cublasLtEpilogue_t FusedEpilogue(const Call& call, const View& bias) {
   const bool full_precision =
       compute == Compute::kFloat64 ||
       (compute == Compute::kFloat32 && call.result_dtypes[0] == DType::kFloat32);
-  const int64_t bias_step = bias.stride * ElementOf(call.result_dtypes[0]).bytes;
+  const int64_t bias_step = bias.stride * ByteSize(call.result_dtypes[0]);
   const bool misaligned = HasBias(call) && (bias.Alignment() | bias_step) % kBiasAlignment != 0;
   if (IsComplex(call.dtype) || misaligned || (full_precision && activation != Activation::kNone)) {
     return CUBLASLT_EPILOGUE_DEFAULT;
@@ -188,7 +162,7 @@ int64_t MultiplySome(const Call& call, int64_t first, int64_t count) {
       .op_a = Operation(call, "transpose_b", "conjugate_b"),
       .op_b = Operation(call, "transpose_a", "conjugate_a"),
       .compute = kComputeTypes[static_cast<int>(ComputeOf(call))],
-      .scale_type = ElementOf(scale).type,
+      .scale_type = TypeOf(scale),
       .pointer_mode = on_device ? CUBLASLT_POINTER_MODE_DEVICE : CUBLASLT_POINTER_MODE_HOST,
       .epilogue = FusedEpilogue(call, bias),
       .bias_stride = bias.stride,

@@ -7,8 +7,16 @@
 #include <mutex>
 
 #include "cuda/cublaslt/library.h"
+#include "registry/dtype.h"
 
 namespace jaxkernels::cublaslt {
+
+constexpr cudaDataType TypeOf(DType dtype) {
+  // In the order of DType.
+  constexpr cudaDataType kTypes[] = {CUDA_R_32F,  CUDA_R_64F, CUDA_C_32F, CUDA_C_64F, CUDA_R_16F,
+                                     CUDA_R_16BF, CUDA_R_8I,  CUDA_R_32I, CUDA_R_8U};
+  return kTypes[static_cast<int>(dtype)];
+}
 
 // A batch of column-major matrices, as they are stored.
 struct Layout {

@@ -17,8 +17,7 @@ struct Operand {
 // Columns must be contiguous, or else rows, and only then can it be conjugated.
 template <class S>
 std::optional<Operand> Describe(const Strided& x, int rows, int columns) {
-  constexpr cudaDataType kType = sizeof(RealOf<S>) == 4 ? (kIsComplex<S> ? CUDA_C_32F : CUDA_R_32F)
-                                                        : (kIsComplex<S> ? CUDA_C_64F : CUDA_R_64F);
+  constexpr cudaDataType kType = TypeOf(kDTypeOf<S>);
   const bool conjugate = kIsComplex<S> && x.conjugate;
   const uintptr_t offsets = reinterpret_cast<uintptr_t>(x.data) | x.pitch * sizeof(S) | 16;
   const auto alignment = static_cast<uint32_t>(offsets & -offsets);
@@ -28,10 +27,6 @@ std::optional<Operand> Describe(const Strided& x, int rows, int columns) {
   if (x.column_stride != 1 || x.row_stride < columns) return std::nullopt;
   return Operand{{kType, columns, rows, x.pitch, alignment, x.row_stride},
                  conjugate ? CUBLAS_OP_C : CUBLAS_OP_T};
-}
-
-Strided Transposed(const Strided& x) {
-  return {x.data, x.column_stride, x.row_stride, x.pitch, x.conjugate};
 }
 
 template <class S>
@@ -73,18 +68,7 @@ bool Try(const Call& call, const Update& update) {
 }  // namespace
 
 bool TryUpdate(const Call& call, DType dtype, const Update& update) {
-  Update by_columns = update;
-  if (update.c.row_stride != 1) {
-    by_columns = {update.count,
-                  update.n,
-                  update.m,
-                  update.k,
-                  Transposed(update.b),
-                  Transposed(update.a),
-                  Transposed(update.c),
-                  update.subtracts};
-  }
-  return WithElement(dtype, [&]<class S>() { return Try<S>(call, by_columns); });
+  return WithElement(dtype, [&]<class S>() { return Try<S>(call, update); });
 }
 
 }  // namespace jaxkernels::cublaslt

@@ -19,7 +19,8 @@ struct Update {
   bool subtracts;
 };
 
-// Returns false, having done nothing, if the library is missing or cannot take these views.
+// Returns false, having done nothing, if the library is missing or cannot take these views. The
+// columns of c must be contiguous.
 bool TryUpdate(const Call& call, DType dtype, const Update& update);
 
 }  // namespace jaxkernels::cublaslt

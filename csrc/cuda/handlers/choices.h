@@ -22,12 +22,6 @@ inline std::string_view WantedKernels() {
   return given;
 }
 
-inline size_t EntryBytes(const Call& call) {
-  return WithElement(call.dtype, [&]<class S>() { return sizeof(S); });
-}
-
-inline bool IsComplex(const Call& call) { return call.dtype != RealDType(call.dtype); }
-
 inline bool MayUseTuned() { return WantedKernels() != "generic"; }
 
 // Whether a call goes to cuda/blocked. Its largest matrix has these sides.

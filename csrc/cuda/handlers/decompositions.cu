@@ -16,7 +16,8 @@ void RunQr(const Call& call) {
   const QrProblem problem = DecodeQr(call, kGoal);
   if (call.HasEmptyResults()) return;
   const int vectors = kGoal == QrGoal::kFactors ? problem.q_columns : 0;
-  const bool faster = IsComplex(call) && std::min(problem.m, problem.n) > tuning::kLargestComplexQr;
+  const bool faster =
+      IsComplex(call.dtype) && std::min(problem.m, problem.n) > tuning::kLargestComplexQr;
   if (DecomposesBlocked(call, problem.m, problem.n, vectors, faster) && blocked::Qr(call, problem))
     return;
   if (MayUseTuned() &&
@@ -45,8 +46,8 @@ void RunEigh(const Call& call) {
 
 void RunSvd(const Call& call) {
   const int vectors = std::max(call.Size('p'), call.Size('q'));
-  const bool faster = vectors > 0 && tuning::SvdDivides(call.Size('k'), EntryBytes(call),
-                                                        IsComplex(call), call.batch);
+  const bool faster = vectors > 0 && tuning::SvdDivides(call.Size('k'), ByteSize(call.dtype),
+                                                        IsComplex(call.dtype), call.batch);
   if (DecomposesBlocked(call, call.Size('m'), call.Size('n'), vectors, faster) &&
       blocked::Svd(call))
     return;

@@ -12,14 +12,14 @@ namespace {
 // For a matrix with these sides, and k right-hand sides.
 bool FactorsBlocked(const Call& call, int m, int n, int k = 0) {
   const auto [shorter, longer] = std::minmax(m, n);
-  const bool large = longer > tuning::LargestTiledOrder(EntryBytes(call));
+  const bool large = longer > tuning::LargestTiledOrder(ByteSize(call.dtype));
   return UsesBlocked(call, large, longer, std::max(shorter, k));
 }
 
 bool Streams(const Call& call, const SubstitutionProblem& problem) {
   const bool lone = problem.k == 1 && problem.Repeats() == 1;
   return MayUseTuned() && lone && problem.sweeps.pivoting == Pivoting::kNone &&
-         tuning::StreamsMatrix(problem.n, EntryBytes(call), IsComplex(call), call.batch);
+         tuning::StreamsMatrix(problem.n, ByteSize(call.dtype), IsComplex(call.dtype), call.batch);
 }
 
 void RunCholesky(const Call& call) {

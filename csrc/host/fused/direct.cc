@@ -133,7 +133,7 @@ std::shared_ptr<const Step> DirectRoutine(const Routine& routine, const Layout& 
   const Call& call = routine.call;
   const int64_t entry_bytes = routine.arguments[0].entry_bytes;
   const Isa isa = layout.IsaForRows(routine.lanes * entry_bytes);
-  if (call.dtype != RealDType(call.dtype) || call.batch == 0 ||
+  if (IsComplex(call.dtype) || call.batch == 0 ||
       call.Size('n') > (isa == Isa::kScalar ? kLargestDirectScalar : kLargestDirect)) {
     return nullptr;
   }

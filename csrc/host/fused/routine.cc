@@ -28,7 +28,7 @@ Argument ReadArgument(Reader& reader, const Layout& layout, int lanes) {
   if (found == last) throw InvalidArgument("no target takes " + std::string(name));
   const auto dtype = static_cast<DType>(found - kDTypeNames);
   Argument argument{{}, dtype, reader.List("an extent", 0), 1, RealBytes(dtype)};
-  if (dtype != RealDType(dtype)) argument.entries = 2;
+  if (IsComplex(dtype)) argument.entries = 2;
   int64_t unless_empty = 1;  // A signature multiplies the batch axes alone.
   for (const int64_t extent : argument.shape) {
     unless_empty = CheckedProduct(unless_empty, std::max<int64_t>(extent, 1));

@@ -10,7 +10,7 @@ void Exponentiate(const Call& call, bool derivative) {
   WithElement(call.dtype, [&]<class S>() {
     // Only these types repay the build time of unrolling.
     if constexpr (!kIsComplex<S> && JK_VECTOR_BYTES >= 32) {
-      if (const int n = call.Size('n'); !derivative && IsUnrolled(n)) {
+      if (const int n = call.Size('n'); !derivative && n >= 2 && n <= kLargestUnrolled) {
         return WithFixed<2, kLargestUnrolled>(n, [&]<class Size>(Size) {
           RunOperationOf<S, ExponentialOperation<Lanes<S>, Size>>(call, false);
         });

@@ -77,6 +77,23 @@ class RowMatrix {
     for (int i = 0; i < rows_; ++i) CopyRow(to + i * stride, &from(i, 0), columns);
   }
 
+  // The rows whose entries form vector i of the columns.
+  template <class Entry>
+  JK_INLINE Members<Entry> RowsAt(int i) const {
+    Members<Entry> rows;
+    For(0, Fixed<kWidth>{},
+        [&](int lane) JK_LAMBDA { rows.at[lane] = &scalars()(i * kWidth + lane, 0); });
+    return rows;
+  }
+
+  // Square (i, j), which is a vector wide, by columns.
+  JK_INLINE void ReadColumns(V* columns, int i, int j) const {
+    packing::MoveRun(columns, RowsAt<const S>(i), j * kWidth, Fixed<kWidth>{});
+  }
+  JK_INLINE void WriteColumns(V* columns, int i, int j) const {
+    packing::MoveRun(columns, RowsAt<S>(i), j * kWidth, Fixed<kWidth>{});
+  }
+
   // The last vector overlaps the one before it.
   static JK_INLINE void CopyRow(S* to, const S* from, int count) {
     if (count < kWidth) return For(0, count, [&](int j) JK_LAMBDA { to[j] = from[j]; });

@@ -36,15 +36,6 @@ class RowCholesky {
   }
 
  private:
-  // The rows whose entries form vector j of the columns.
-  template <class Entry>
-  JK_INLINE Members<Entry> RowsAt(int j) const {
-    Members<Entry> rows;
-    For(0, Fixed<kWidth>{},
-        [&](int lane) JK_LAMBDA { rows.at[lane] = &a_.scalars()(j * kWidth + lane, 0); });
-    return rows;
-  }
-
   // `vector` is number j of row i.
   static JK_INLINE V OnOrAboveDiagonal(V vector, int i, int j) {
     const int lane = i - j * kWidth;
@@ -59,7 +50,7 @@ class RowCholesky {
     for (int j = 0; j < vectors_; ++j) {
       const Matrix<V> column = a_.vectors().Column(j);
       const int rows = (j + 1) * kWidth;
-      if (lower || symmetrize) packing::MoveRun(mirror, RowsAt<const S>(j), 0, rows);
+      if (lower || symmetrize) packing::MoveRun(mirror, a_.template RowsAt<const S>(j), 0, rows);
       const auto fill = [&](int i) JK_LAMBDA {
         const V given = symmetrize ? HermitianMean(column[i], mirror[i])
                         : lower    ? mirror[i]
@@ -117,7 +108,7 @@ class RowCholesky {
       const int rows = (j + 1) * kWidth;
       for (int i = 0; i < rows && problem_.lower; ++i) column_[i] = a(i, j), a(i, j) = V{};
       if (problem_.lower) {
-        packing::MoveRun(column_.data(), RowsAt<S>(j), 0, rows);
+        packing::MoveRun(column_.data(), a_.template RowsAt<S>(j), 0, rows);
       } else {
         for (int i = rows; i < n_; ++i) a(i, j) = V{};
       }

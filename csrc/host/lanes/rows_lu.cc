@@ -2,7 +2,7 @@
 #include "algorithms/steps/determinant.h"
 #include "algorithms/steps/lu.h"
 #include "host/factorizations.h"
-#include "host/lanes/rows.h"
+#include "host/lanes/rows_lu_panel.h"
 
 namespace jaxkernels {
 namespace {
@@ -14,7 +14,8 @@ class RowLu {
   static constexpr int kWidth = Rows::kWidth;
 
  public:
-  explicit RowLu(int n) : n_(n), vectors_(Rows::VectorsFor(n)), lu_(n, n), pivots_(n) {}
+  explicit RowLu(int n)
+      : n_(n), vectors_(Rows::VectorsFor(n)), lu_(n, n), pivots_(n), panel_(vectors_) {}
 
   const Rows& factors() const { return lu_; }
   const S* pivots() const { return pivots_.data(); }
@@ -40,6 +41,17 @@ class RowLu {
     return !Any<V>(probe != V{});
   }
 
+  // The same for one right-hand side, which lies along the lanes. `work` has one row.
+  bool SolveOne(const Rows& work, const S* b, S* x) const {
+    const bool finite = !Any<V>(work.Load(b, n_, n_) != V{});
+    S* const entries = work.scalars().data;
+    for (int i = 0; i < n_; ++i) Exchange(entries[i], entries[static_cast<int>(pivots_[i])]);
+    for (int i = 0; i < vectors_; ++i) SolveSquare</*kUpper=*/false>(work.vectors().data, i);
+    for (int i = vectors_ - 1; i >= 0; --i) SolveSquare</*kUpper=*/true>(work.vectors().data, i);
+    work.Store(x, n_, n_);
+    return finite;
+  }
+
   // Solves for the columns of the identity, whose leading zeros it skips, and then permutes them.
   void Invert(const Rows& work, int32_t* columns, S* inverse) const {
     const int n = n_;
@@ -57,17 +69,61 @@ class RowLu {
     }
     for (int j = 0; j < n; ++j) columns[j] = j;
     for (int j = n - 1; j >= 0; --j) Exchange(columns[j], columns[static_cast<int>(pivots_[j])]);
-    for (int i = 0; i < n; ++i, inverse += n) {
-      const S* const row = &work.scalars()(i, 0);
-      JK_PRAGMA(GCC unroll 4)
-      for (int j = 0; j < n; ++j) inverse[j] = row[columns[j]];
+    // With a row in each lane, a column is one vector.
+    const Scratch<V> given(n), permuted(n);
+    const Matrix<S> x = work.scalars();
+    for (const Group<V> rows : Groups<V>{0, n}) {
+      packing::MoveRun(given.data(), rows.template In<const S>(x.data, x.row_stride), 0, n);
+      for (int j = 0; j < n; ++j) permuted[j] = given[columns[j]];
+      packing::MoveRun(permuted.data(), rows.In(inverse, n), 0, n);
     }
   }
 
+  Determinant<S> Product() const {
+    constexpr Fixed<4> chains;
+    Determinant<S> parts[chains.value];
+    for (int first = 0; first < n_; first += chains) {
+      For(0, chains, [&](int part) JK_LAMBDA {
+        if (const int i = first + part; i < n_) {
+          parts[part].Include(lu_.scalars()(i, i), pivots_[i] != i);
+        }
+      });
+    }
+    For(1, chains, [&](int part) JK_LAMBDA { parts[0].Include(parts[part]); });
+    return parts[0];
+  }
+
  private:
-  JK_INLINE void ExchangeRows(Matrix<V> a, int k, int other) const {
-    if (k == other) return;
-    for (int j = 0, count = vectors_; j < count; ++j) Exchange(a(k, j), a(other, j));
+  // Solves for vector i of x, given those that come before it in the sweep.
+  template <bool kUpper>
+  JK_OUTLINE void SolveSquare(V* x, int i) const {
+    constexpr Fixed<kWidth> width;
+    const Matrix<V> a = lu_.vectors().From(i * kWidth, 0);
+    V sums[kWidth] = {}, columns[kWidth], rest = x[i];
+    for (int j = kUpper ? i + 1 : 0; j < (kUpper ? vectors_ : i); ++j) {
+      For(0, width, [&](int r) JK_LAMBDA { sums[r] += a(r, j) * x[j]; });
+    }
+    rest -= SumOfEach(sums);
+    lu_.ReadColumns(columns, i, i);
+    const int count = n_ - i * kWidth;
+    const V lanes = LaneNumbers<V>();
+    For(0, width, [&](int step) JK_LAMBDA {
+      const int c = kUpper ? kWidth - 1 - step : step;
+      if (c >= count) return;
+      V solved = Splat<V>(rest[c]);
+      if (kUpper) rest = Select(lanes == Splat<V>(c), solved /= columns[c][c], rest);
+      const Mask<V> unsolved = kUpper ? lanes < Splat<V>(c) : lanes > Splat<V>(c);
+      rest = Select(unsolved, MinusProduct(rest, solved, columns[c]), rest);
+    });
+    x[i] = Select(lanes < Splat<V>(count), rest, V{});
+  }
+
+  JK_OUTLINE void ExchangeRows(int begin, int end) const {
+    const Matrix<V> a = lu_.vectors();
+    for (int k = begin, count = vectors_; k < end; ++k) {
+      const int other = static_cast<int>(pivots_[k]);
+      for (int j = 0; j < count && other != k; ++j) Exchange(a(k, j), a(other, j));
+    }
   }
 
   // Crout's order, with panels a vector wide. Returns whether the result can be trusted.
@@ -77,7 +133,8 @@ class RowLu {
     const Matrix<S> entries = lu_.scalars();
     for (int j = 0, first = 0; j < vectors_; ++j, first += kWidth) {
       if (j > 0) UpdatePanel(j, ahead);
-      FactorPanel(j, ahead);
+      if (!panel_.Factor(lu_, n_, j, pivots_.data(), ahead)) return false;
+      ExchangeRows(first, Min(first + kWidth, n_));
       const int rest = vectors_ - j - 1;
       for (int i = first; rest > 0 && i < first + kWidth; i += height) {
         const Matrix<V> rows = a.From(i, j + 1);
@@ -99,52 +156,20 @@ class RowLu {
     if (i < n_) SubtractTile<4, 1, false>(panel.From(i, 0), entries.From(i, 0), panel, first);
   }
 
-  // One pass over the rows eliminates a column and searches the next, in every lane at once.
-  JK_OUTLINE void FactorPanel(int j, Lookahead& ahead) const {
-    const int n = n_, first = j * kWidth;
-    const Matrix<V> a = lu_.vectors(), panel = a.Column(j);
-    V largest, chosen;
-    const auto search = [&](int begin, auto&& entries_of) JK_LAMBDA {
-      V row = chosen = Splat<V>(begin);
-      largest = V{};
-      for (int i = begin; i < n; ++i, row += 1) {
-        const V size = Abs(entries_of(i));
-        chosen = Select(size > largest, row, chosen);
-        largest = Max(size, largest);
-      }
-    };
-    search(first, [&](int i) JK_LAMBDA { return panel[i]; });
-    for (int lane = 0, k = first; lane < kWidth && k < n; ++lane, ++k) {
-      V rows = chosen;
-      const int other = static_cast<int>(pivots_[k] = LaneAt(rows, lane));
-      const V top = panel[other];
-      const S inverse = 1 / LaneAt(panel[other], lane);
-      ExchangeRows(a, k, other);
-      const Mask<V> here = LaneNumbers<V>() == Splat<V>(lane);
-      const V right = Select(LaneNumbers<V>() > Splat<V>(lane), top, V{});
-      search(k + 1, [&](int i) JK_LAMBDA {
-        const V multiplier = Splat<V>(LaneAt(panel[i], lane)) * inverse;
-        return panel[i] = Select(here, multiplier, MinusProduct(panel[i], multiplier, right));
-      });
-      ahead.Advance();
-    }
-  }
-
-  // Whether every pivot has a normal reciprocal, and is more than a rounding error.
+  // Whether U is far from overflow, and every pivot more than a rounding error.
   bool IsTrusted() const {
     const Matrix<V> a = lu_.vectors();
     const Matrix<S> entries = lu_.scalars();
-    S least = Limits<S>::kMax, probe = 0, most = 0;
+    S least = Limits<S>::kMax;
     V largest{};
     for (int i = 0; i < n_; ++i) {
       V in_row{};
       for (int j = i / kWidth; j < vectors_; ++j) in_row = Max(Abs(a(i, j)), in_row);
       largest = Max(in_row, largest);
       least = Min(Abs(entries(i, i)), least);
-      probe += ZeroIfFinite(entries(i, i));
     }
-    for (int lane = 0; lane < kWidth; ++lane) most = Max(LaneAt(largest, lane), most);
-    if (probe != 0 || least < Limits<S>::kMin || most > 1 / Limits<S>::kMin) return false;
+    const S most = AcrossLanes(largest, [](V x, V y) JK_LAMBDA { return Max(x, y); })[0];
+    if (most > 1 / Limits<S>::kMin) return false;
     // No multiplier exceeds 1, so the first test is enough, and much the cheaper.
     return least >= most * (kDoubtfulPivot * Limits<S>::kEpsilon) || !HasDoubtfulPivot(entries, n_);
   }
@@ -184,6 +209,7 @@ class RowLu {
   const int n_, vectors_;
   const Rows lu_;
   const Scratch<S> pivots_;
+  const LuPanel<S> panel_;
 };
 
 template <class S>
@@ -193,35 +219,33 @@ void Run(const LuProblem& problem, int64_t begin, int64_t end) {
   const ptrdiff_t area = ptrdiff_t{n} * n, rhs_area = ptrdiff_t{n} * k;
   const RowLu<S> lu(n);
   const int panel_columns = Min(k, kRowPanelVectors * RowMatrix<S>::kWidth);
-  const RowMatrix<S> work(n, goal == LuGoal::kInverse ? n : panel_columns);
+  const bool one = goal == LuGoal::kSolve && k == 1;
+  const RowMatrix<S> work(one ? 1 : n, one || goal == LuGoal::kInverse ? n : panel_columns);
   const Scratch<int32_t> columns(n);
   S* const out = static_cast<S*>(problem.out);
   for (int64_t member = begin; member < end; ++member) {
     const S* const a = static_cast<const S*>(problem.a) + member * area;
     const bool fills = goal == LuGoal::kFactors || goal == LuGoal::kInverse;
     S status = lu.Factor(a, {a + area, fills ? out + member * area : nullptr, area * sizeof(S)});
-    const auto determinant = [&] {
-      return DeterminantOfLu(lu.factors().scalars(), lu.pivots(), n);
-    };
     switch (goal) {
       case LuGoal::kFactors:
         lu.factors().Store(out + member * area, n, n);
         std::copy_n(lu.pivots(), n, problem.pivots + member * n);
         break;
-      case LuGoal::kSolve:
-        if (const S* const b = static_cast<const S*>(problem.b) + member * rhs_area;
-            !lu.Solve(work, b, out + member * rhs_area, k)) {
-          status = kStatusNonFinite;
-        }
+      case LuGoal::kSolve: {
+        const S* const b = static_cast<const S*>(problem.b) + member * rhs_area;
+        S* const x = out + member * rhs_area;
+        if (!(one ? lu.SolveOne(work, b, x) : lu.Solve(work, b, x, k))) status = kStatusNonFinite;
         break;
+      }
       case LuGoal::kInverse:
         lu.Invert(work, columns.data(), out + member * area);
         break;
       case LuGoal::kDet:
-        out[member] = determinant().Value();
+        out[member] = lu.Product().Value();
         continue;
       case LuGoal::kSlogdet: {
-        const Determinant<S> product = determinant();
+        const Determinant<S> product = lu.Product();
         out[member] = product.Sign();
         static_cast<S*>(problem.logabsdet)[member] = product.LogAbs();
         continue;

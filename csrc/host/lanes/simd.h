@@ -48,6 +48,33 @@ JK_INLINE V Shuffle(V a, V b, Source) {
   }(std::make_integer_sequence<int, LaneOps<V>::kWidth>());
 }
 
+// Combines all the lanes, and gives each the result.
+template <int kDistance = 1, class V, class Combine>
+JK_INLINE V AcrossLanes(V x, Combine combine) {
+  if constexpr (kDistance == LaneOps<V>::kWidth) {
+    return x;
+  } else {
+    const V partners = Shuffle(x, x, [](int lane) { return lane ^ kDistance; });
+    return AcrossLanes<2 * kDistance>(combine(x, partners), combine);
+  }
+}
+
+// Lane i of the result is the sum of the lanes of x[i].
+template <class V, int kCount>
+JK_INLINE V SumOfEach(const V (&x)[kCount]) {
+  if constexpr (kCount == 1) {
+    return x[0];
+  } else {
+    V pairs[kCount / 2];
+    JK_UNROLL
+    for (int i = 0; i < kCount / 2; ++i) {
+      pairs[i] = Shuffle(x[2 * i], x[2 * i + 1], [](int lane) { return 2 * lane; }) +
+                 Shuffle(x[2 * i], x[2 * i + 1], [](int lane) { return 2 * lane + 1; });
+    }
+    return SumOfEach(pairs);
+  }
+}
+
 #if JK_VECTOR_BYTES > 0
 
 // Sixteen bytes, the widest unit within which shuffles are cheap on every instruction set.

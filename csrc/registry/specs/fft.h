@@ -47,7 +47,7 @@ fft::Cosines<Scalar> CosinesOf(const Call& call) {
 
 // The parts of a complex column are two real ones.
 inline int64_t RealColumns(const Call& call) {
-  return int64_t{call.Size('w')} * (call.dtype == RealDType(call.dtype) ? 1 : 2);
+  return int64_t{call.Size('w')} * (IsComplex(call.dtype) ? 2 : 1);
 }
 
 }  // namespace jaxkernels

@@ -33,8 +33,6 @@ inline bool HasC(const Call& call) { return call.Size('u') > 0 && call.Size('v')
 inline bool HasBias(const Call& call) { return call.Size('w') > 0; }
 inline bool ScalesOnDevice(const Call& call) { return call.Size('z') > 0; }
 
-constexpr bool IsComplex(DType dtype) { return RealDType(dtype) != dtype; }
-
 constexpr bool Allowed(DType operands, Compute compute, DType result) {
   switch (compute) {
     case Compute::kFloat16:
