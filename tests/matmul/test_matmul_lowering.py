@@ -97,6 +97,16 @@ def test_what_is_left_to_xla(options):
     assert "dot_general" in text and "@jaxkernels_" not in text
 
 
+@needs_target
+@pytest.mark.parametrize(
+    ("n", "activation", "is_ours"), [(256, None, False), (256, "relu", True), (384, None, True)]
+)
+def test_under_jit_xla_takes_one_brief_plain_product(n, activation, is_ours):
+    a = jax.ShapeDtypeStruct((n, n), "float32")
+    traced = jax.jit(functools.partial(matmul, activation=activation)).trace(a, a)
+    assert (TARGET in traced.lower(lowering_platforms=("cuda",)).as_text()) == is_ours
+
+
 def test_without_cublaslt_xla_multiplies(monkeypatch):
     library = registry.LIBRARIES["cuda"]
     others = {name: target for name, target in library.targets.items() if name != TARGET}

@@ -10,6 +10,8 @@ from jaxkernels._src.core.problem import Dim, Problem, is_one, is_static
 # XLA times its own kernels and cuBLASLt's while compiling; a handler must take cuBLASLt's first
 # guess. On batches of squares up to this size, that ran at 0.8 to 1.0 times XLA's speed on an H100.
 _LONGEST_TUNED_SIDE = 128
+# Under jit, a call of ours takes 13 µs longer than XLA's, which only an epilogue can then repay.
+_FEWEST_PLAIN_TERMS = 2**25
 
 
 def is_exact_in_float32(terms: Dim) -> bool:
@@ -33,6 +35,10 @@ def _why_slower(problem: Problem, avals: Sequence[Any]) -> str | None:
         m *= problem.batch or _LONGEST_TUNED_SIDE + 1  # The members are rows of one product.
     if min(m, k, n) <= _LONGEST_TUNED_SIDE:
         return "XLA's tuned product is faster where a side is this short"
+    is_plain = not problem.params["activation"] and all(x.shape[-1] == 0 for x in avals[2:4])
+    is_brief = problem.batch == 1 and m * k * n < _FEWEST_PLAIN_TERMS
+    if is_plain and is_brief and not routing.EXPORTING_TARGETS.value:
+        return "XLA launches so small a product sooner"
     rows = (avals[0].shape[-1], avals[1].shape[-1], n)
     if problem.dtype.itemsize in (2, 4) and any(row * problem.dtype.itemsize % 16 for row in rows):
         return "XLA's tuned product is faster where rows are not multiples of 16 bytes"
