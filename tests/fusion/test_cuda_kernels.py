@@ -80,6 +80,27 @@ def test_workers_reuse_their_workspace_and_sums_are_repeatable(monkeypatch):
         assert len({np.asarray(gradient(*arguments)).tobytes() for _ in range(3)}) == 1
 
 
+@teams(1)
+def test_shared_parameters_are_parked_across_loops(monkeypatch, tmp_path):
+    monkeypatch.setattr(routing, "most_workers", lambda *_: 4)
+    monkeypatch.setenv("JAXKERNELS_FUSION_DUMP", str(tmp_path))
+
+    def member(w, gains, x):
+        def step(h, _):
+            h = jnp.tanh(w @ h + x)
+            return lax.cond(w[0, 0] > 0, lambda: w.T @ h, lambda: h * w[1]), h[0]
+
+        h, history = lax.scan(step, x, length=300)
+        later = jnp.exp(w) / 9  # First needed between the loops.
+        h = lax.fori_loop(0, 7, lambda _, h: jnp.sin(later @ h), later.T @ h + history.mean())
+        low = lax.fori_loop(0, 7, lambda _, y: y * gains + 1, jnp.ones_like(h, "float32"))
+        return w @ h + low.astype(h.dtype)
+
+    x, gains = draw(60_001 if on_gpu() else 450, 5), np.float32([1, 0.5, 2, 0.25, -1])
+    assert_all_fused(jax.vmap(member, (None, None, 0)), draw(5, 5) / 4, gains, x)
+    assert any("Parked<double>" in path.read_text() for path in tmp_path.glob("*.cu"))
+
+
 def voting(x, limit=jnp.inf, complain=None):
     """Every outcome shows in the results. Votes come in heads, bodies and both branches."""
 

@@ -151,20 +151,19 @@ MOST_STACK_BYTES = 2048  # Of a kernel's own arrays.
 MOST_ROUTINE_BYTES = 6144  # Of the arrays of one call of a target.
 MOST_TEAM_ROUTINE_BYTES = 24 << 10  # Likewise in shared memory, for all of a warp's members.
 MOST_ENTRIES_OF_SMALL_ROUTINE = 64  # Each thread of a team runs such a one for itself.
+FEWEST_PARKED_BYTES, MOST_PARKED_BYTES = 160, 2048  # See fusion/cuda/parking.py.
+PARKED_REUSE = 48  # The lines of code for which a number that is fetched again stays in a register.
 MOST_UNROLLED_ITEMS = 32  # In the body of a loop that NVRTC may unroll, which overlaps its loads.
 # A longer kernel is told that it may have all the registers, since NVRTC would rather spill. But
-# teams gain from more warps, up to the second length.
+# teams, and threads that park numbers, gain from more warps, up to the second length.
 _MOST_ITEMS_IN_FEW_REGISTERS, _MOST_CROWDED_ITEMS = 1000, 3000
 
 
-def fewest_blocks(items: int, team: int, warps: int, waiting_warps: float) -> int | None:
-    """That a multiprocessor must have the registers for, if the choice is not left to NVRTC.
-
-    A block has `warps`, and `waiting_warps` are a multiprocessor's share of the grid.
-    """
+def fewest_blocks(items: int, warps: int, gains_from_warps: bool) -> int | None:
+    """That a multiprocessor must have the registers for, if the choice is not left to NVRTC."""
     if items <= _MOST_ITEMS_IN_FEW_REGISTERS:
         return None
-    crowded = team > 1 and waiting_warps > FEWEST_WARPS_OF_TEAMS and items <= _MOST_CROWDED_ITEMS
+    crowded = gains_from_warps and items <= _MOST_CROWDED_ITEMS
     return FEWEST_WARPS_OF_TEAMS // warps if crowded else 1
 
 

@@ -57,6 +57,12 @@ __forceinline__ Interleaved<T, kWidth> InSlot(u8* slot, i64 offset) {
   return {reinterpret_cast<T*>(slot + offset * kWidth) + Lane() % kWidth};
 }
 
+// A number that the warp keeps in shared memory. The compiler must not keep it in a register too.
+template <class T>
+__forceinline__ volatile T& Parked(u8* common, int offset) {
+  return *reinterpret_cast<volatile T*>(common + offset);
+}
+
 // The first kThreads lanes ask for the cache lines of kCount entries.
 template <int kCount, int kThreads, class T>
 __forceinline__ void Prefetch(const T* first) {

@@ -22,7 +22,7 @@ _KINDS = {
 _SERIAL = frozenset(("power", "tan", "cbrt", "atan2", "remainder", "asinh", "acosh", "lgamma"))
 # Times the cube of the order, in instructions. The others are like LU.
 _ITERATIVE = {"syevd": 15, "gesdd": 25, "geev": 60, "gees": 60, "expm": 8, "expm_frechet": 24}
-_QR = frozenset(("geqrf", "orgqr", "ormqr", "qr"))
+QR_TARGETS = ("geqrf", "orgqr", "ormqr", "qr")
 # As in csrc/host/fused/direct.cc.
 _DIRECT = frozenset(("geqrf", "orgqr", "ormqr", "lu_pivots_to_permutation"))
 _DIRECT_IF_SQUARE = frozenset(
@@ -81,7 +81,7 @@ def _counts(node: Node, kind: str) -> tuple[int, int]:
 
 
 def _reflectors(node: Node) -> tuple[int, int]:
-    if (operations.target_of(node) or "").removeprefix("jaxkernels_") not in _QR:
+    if (operations.target_of(node) or "").removeprefix("jaxkernels_") not in QR_TARGETS:
         return 0, 0
     return node.operands[0].shape[-2], node.operands[0].shape[-1]
 

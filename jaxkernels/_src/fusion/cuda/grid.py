@@ -36,7 +36,7 @@ class Grid(NamedTuple):
     voting: Voting
     blocks: int
     warps: int  # In a block.
-    crowd: float  # The groups for each multiprocessor.
+    is_crowded: bool  # Whether more warps on a multiprocessor would all have work.
 
     @property
     def workers(self) -> int:
@@ -76,9 +76,8 @@ def plan(members: int, width: int, team: int, votes: bool, shared: int, device: 
         voting = Voting.RESIDENT
     else:
         voting = Voting.IN_TURNS
-    return Grid(
-        members, width, team, groups, voting, blocks, warps, groups / device.multiprocessors
-    )
+    crowded = groups > routing.FEWEST_WARPS_OF_TEAMS * device.multiprocessors
+    return Grid(members, width, team, groups, voting, blocks, warps, crowded)
 
 
 def within_memory(grid: Grid, lane_bytes: int, device: Device) -> Grid:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from jaxkernels._src.fusion.batch.member import Member
-from jaxkernels._src.fusion.cuda import routines
+from jaxkernels._src.fusion.cuda import parking, routines
 from jaxkernels._src.fusion.cuda.expressions import type_name
 from jaxkernels._src.fusion.cuda.grid import LANES, Grid, Voting
 from jaxkernels._src.fusion.cuda.resuming import ResumingRenderer
@@ -75,8 +75,11 @@ def render(
     (kernel, *functions), inputs = procedures, len(member.inputs)
     dtypes = [each.value.dtype for each in (*member.inputs, *member.outputs)]
     settings = (grid, storage, member.batch_shape, len(dtypes) if gives_up else None)
-    in_turns = grid.voting is Voting.IN_TURNS
-    out = ResumingRenderer(kernel.body, *settings) if in_turns else Renderer(*settings)
+    out, parked = Renderer(*settings), parking.find(kernel.body, grid)
+    if grid.voting is Voting.IN_TURNS:
+        out = ResumingRenderer(kernel.body, *settings)
+    elif parked:
+        out = parking.ParkingRenderer(kernel.body, parked, *settings)
     items = list(kernel.body.walk())
     uses = [routines.Use(x, grid.width, grid.team) for x in items if isinstance(x, ir.Routine)]
     _outline(out, uses)
@@ -92,7 +95,8 @@ def render(
     ]
     parameters += ["u64* votes"] * bool(grid.ballot_bytes)
     parameters += [f"u8*{written} workspace"] * bool(storage.lane_bytes)
-    blocks = routing.fewest_blocks(len(items), grid.team, grid.warps, grid.crowd)
+    gains_from_warps = grid.is_crowded and (grid.team > 1 or bool(parked))
+    blocks = routing.fewest_blocks(len(items), grid.warps, gains_from_warps)
     bounds = f"{LANES * grid.warps}, {blocks}" if blocks else LANES * grid.warps
     out.emit(f'extern "C" __global__ void __launch_bounds__({bounds}) {ENTRY}(')
     with out.braces(f"{', '.join(parameters)})"):

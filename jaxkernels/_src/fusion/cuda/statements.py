@@ -53,6 +53,10 @@ class Renderer:
     def value(self, x: Scalar) -> str:
         return literal(x.detail, x.dtype) if x.op == "const" else self._names[x]
 
+    def argument(self, x: Scalar) -> str:
+        """Its value, for a Scalar that is about to be defined."""
+        return self.value(x)
+
     def typed(self, x: Scalar) -> str:
         return f"{type_name(x.dtype)} {self._names[x]}"
 
@@ -133,7 +137,7 @@ class Renderer:
         return f"AnyLane({name})" if varies and self.grid.width > 1 else name
 
     def _scalar(self, x: Scalar) -> str:
-        args = [self.value(arg) for arg in x.args]
+        args = [self.argument(arg) for arg in x.args]
         if x.op == "load":
             entry = self._entry(x.detail[0], x.args[0], x.detail[1])
             return entry if x.detail[0].data is None else expressions.from_bits(entry, x.dtype)

@@ -9,7 +9,7 @@ import numpy as np
 from jaxkernels._src.core import cuda_needs, registry
 from jaxkernels._src.core.problem import Problem
 from jaxkernels._src.core.signature import Field, Signature
-from jaxkernels._src.fusion.batch import operations
+from jaxkernels._src.fusion.batch import census, operations
 from jaxkernels._src.fusion.cuda.grid import LANES
 from jaxkernels._src.fusion.cuda.rolled_operations import OPERATIONS
 from jaxkernels._src.fusion.graph.nodes import Node
@@ -20,7 +20,6 @@ Sizes = Mapping[str, int]  # By the signature's letters, in the order of their f
 _PERMUTATION = "lu_pivots_to_permutation"
 _LARGEST_UNROLLED = {"potrf": 16, _PERMUTATION: 32, "dct": 32}  # Orders, and lengths.
 _EITHER = ("potrs", "getrf", "getrs", "trsm", "gesv", "inv", "det", "slogdet")
-_EITHER_QR = ("geqrf", "orgqr", "ormqr", "qr")
 _SPECTRAL = ("syevd", "gesdd")
 # Where those targets use Jacobi's method: LargestOrderAlone in csrc/cuda/tuning.h.
 _LARGEST_JACOBI = {"float32": 8, "float64": 6, "complex64": 4, "complex128": 4}
@@ -86,14 +85,14 @@ def unrolls(name: str, sizes: Sizes, dtype: np.dtype, team: int) -> bool:
         return rows == columns <= _LARGEST_JACOBI[dtype.name]
     if name in _LARGEST_UNROLLED:
         return columns <= _LARGEST_UNROLLED[name]
-    if name not in _EITHER + _EITHER_QR or (name == "getrf" and rows != columns):
+    if name not in _EITHER + census.QR_TARGETS or (name == "getrf" and rows != columns):
         return False
     return routing.unrolls(rows, max(columns, sizes.get("p", 0)))
 
 
 def deals_rows(name: str, sizes: Sizes, dtype: np.dtype, team: int) -> bool:
     """Whether a call that is not unrolled keeps its matrix in a team's registers."""
-    if name not in _EITHER_QR or not all(sizes.get(letter, 1) for letter in "krc"):
+    if name not in census.QR_TARGETS or not all(sizes.get(letter, 1) for letter in "krc"):
         return False
     return routing.deals_rows(sizes["m"], sizes["n"], dtype.itemsize, team)
 
