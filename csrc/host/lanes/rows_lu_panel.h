@@ -35,14 +35,11 @@ class LuPanel {
       if (first + c >= n || !good) return;
       // A search is a long chain, which a dominant matrix is spared.
       Pivot pivot{Abs(Splat<V>(LaneAt(squares[c], c))), Splat<V>(c * (kKeyBase + 1))};
-      unsigned key = c * (kKeyBase + 1);
       in_order = in_order && !Any<V>(largest > pivot.size);
-      if (!in_order) {
-        pivot = Search(squares + c, keys, count, largest);
-        key = static_cast<int>(pivot.key[0]);
-      }
+      if (!in_order) pivot = Search(squares + c, keys, count, largest);
       good = pivot.size[0] >= Limits<S>::kMin && pivot.size[0] <= 1 / Limits<S>::kMin;
       if (!good) return;
+      const unsigned key = in_order ? c * (kKeyBase + 1) : static_cast<int>(pivot.key[0]);
       const unsigned place = key / kKeyBase, row = key % kKeyBase;
       pivots[first + c] = first + static_cast<int>(place);
       const S* const entries = &LaneAt(squares[row / kWidth * kWidth], row % kWidth);
@@ -75,7 +72,8 @@ class LuPanel {
     V size, key;  // In every lane.
   };
 
-  // The first of the largest entries. `largest` has each lane's.
+  // The first of the largest entries. `largest` has each lane's. If overflow has left only NaN, the
+  // size is 0 and the key infinite.
   static JK_INLINE Pivot Search(const V* column, const V* keys, int count, V largest) {
     const V size = AcrossLanes(largest, [](V x, V y) JK_LAMBDA { return Max(x, y); });
     V key = Infinity<V>();
