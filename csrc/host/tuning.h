@@ -1,6 +1,6 @@
-// Every threshold inside the Host targets, measured on an AMD Zen 3 with GCC 12. Whether stock JAX
-// serves a call instead depends on JAX's version, and is decided in
-// jaxkernels/_src/routing/host.py.
+// The thresholds inside the Host targets, measured on an AMD Zen 3 with GCC 12 unless noted. The
+// fused target's are in fused/tuning.h. Whether stock JAX serves a call instead depends on JAX's
+// version, and is decided in jaxkernels/_src/routing/host.py.
 #pragma once
 
 #include <algorithm>

@@ -1,7 +1,7 @@
 // A module compiled for a plugin's first device.
 #pragma once
 
-#include <string_view>
+#include <string>
 #include <vector>
 
 #include "runner/array.h"

@@ -15,19 +15,15 @@ struct alignas(sizeof(V) <= 8 ? 2 * sizeof(V) : sizeof(V)) Complex {
 template <class T>
 struct ElementTraits {
   using Real = T;
-  using Element = LaneScalar<T>;
 };
 template <class V>
 struct ElementTraits<Complex<V>> {
   using Real = V;
-  using Element = Complex<LaneScalar<V>>;
 };
 
-// For T a lane type or Complex of one: its real lane type, what one lane holds, and its precision.
+// For T a lane type or Complex of one: its real lane type and its precision.
 template <class T>
 using RealOf = typename ElementTraits<T>::Real;
-template <class T>
-using ElementOf = typename ElementTraits<T>::Element;
 template <class T>
 using ScalarOf = LaneScalar<RealOf<T>>;
 template <class T>

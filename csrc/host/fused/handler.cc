@@ -1,6 +1,5 @@
 // The target that runs machine code which the module itself carries. Saved modules depend on its
 // attributes, which docs/targets.md describes: a change to them needs a new `version`.
-#include <new>
 #include <string>
 
 #include "host/fused/cache.h"

@@ -6,28 +6,13 @@
 namespace jaxkernels::fused {
 namespace {
 
-int64_t RealBytes(DType dtype) {
-  switch (RealDType(dtype)) {
-    case DType::kFloat64:
-      return 8;
-    case DType::kFloat32:
-    case DType::kInt32:
-      return 4;
-    case DType::kFloat16:
-    case DType::kBfloat16:
-      return 2;
-    default:
-      return 1;
-  }
-}
-
 Argument ReadArgument(Reader& reader, const Layout& layout, int lanes) {
   const std::string_view name = reader.Text();
   const auto* const last = kDTypeNames + static_cast<int>(DType::kOther);
   const auto* const found = std::find(kDTypeNames, last, name);
   if (found == last) throw InvalidArgument("no target takes " + std::string(name));
   const auto dtype = static_cast<DType>(found - kDTypeNames);
-  Argument argument{{}, dtype, reader.List("an extent", 0), 1, RealBytes(dtype)};
+  Argument argument{{}, dtype, reader.List("an extent", 0), 1, ByteSize(RealDType(dtype))};
   if (IsComplex(dtype)) argument.entries = 2;
   int64_t unless_empty = 1;  // A signature multiplies the batch axes alone.
   for (const int64_t extent : argument.shape) {

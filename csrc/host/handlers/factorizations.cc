@@ -1,7 +1,5 @@
 #include "host/factorizations.h"
 
-#include <algorithm>
-
 #include "algorithms/steps/pivoting.h"
 #include "host/operation.h"
 #include "host/parallel.h"

@@ -1,7 +1,7 @@
-#include "algorithms/steps/cholesky.h"
-
 #include <atomic>
 
+#include "algorithms/core/status.h"
+#include "algorithms/steps/hermitian.h"
 #include "host/factorizations.h"
 #include "host/lapack/layout.h"
 #include "host/lapack/openblas.h"

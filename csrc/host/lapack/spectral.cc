@@ -1,4 +1,4 @@
-#include "algorithms/core/scaling.h"
+#include "algorithms/core/status.h"
 #include "algorithms/steps/hermitian.h"
 #include "host/decompositions.h"
 #include "host/float_mode.h"
