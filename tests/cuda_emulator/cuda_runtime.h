@@ -68,14 +68,12 @@ inline unsigned __ballot_sync(unsigned peers, int value) {
   return bits & peers;
 }
 inline int __any_sync(unsigned mask, int value) { return __ballot_sync(mask, value) != 0; }
-inline int __all_sync(unsigned mask, int value) { return __ballot_sync(mask, !value) == 0; }
 inline unsigned __umulhi(unsigned a, unsigned b) { return uint64_t{a} * b >> 32; }
 template <class Real>
 Real rsqrt(Real x) {
   return 1 / std::sqrt(x);
 }
 inline int __clz(unsigned x) { return x ? __builtin_clz(x) : 32; }
-inline int __ffs(unsigned x) { return __builtin_ffs(x); }
 inline int __popc(unsigned x) { return __builtin_popcount(x); }
 
 enum cudaError_t {

@@ -1,4 +1,6 @@
 // Choosing which of a saved module's programs the GPUs here run.
+#include <cstdio>
+
 #include "cuda/runtime/attributes.h"
 #include "registry/fused_module.h"
 

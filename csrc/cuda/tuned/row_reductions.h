@@ -72,7 +72,7 @@ __device__ __forceinline__ void Tridiagonalize(Rows& a, int n, const Reflectors<
       if (row == k - 1) band[row].diagonal = a.lead[r];
     });
     if (k == n) return;
-    typename Rows::Column own, weights;
+    typename Rows::Column own, weights;  // The update overwrites the lead while it reads `own`.
     For(0, Fixed<Rows::kRows>{}, [&](int r) { own[r] = a.lead[r]; });
     const auto [head, tau] = reflectors.Make(k, own, band[k - 1].coupling);
     auto& v = reflectors.vectors[k];

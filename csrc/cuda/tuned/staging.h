@@ -44,16 +44,12 @@ __device__ __forceinline__ Copiers WholeBlock() {
   return {static_cast<int>(threadIdx.x), Team::kBlockThreads};
 }
 
-// The length of rows in global memory, and their distance on the other side of a copy.
+// The length of rows in global memory, and their distance in shared memory.
 struct RowLayout {
   SmallDivisor columns;
   int stride;
 
-  JK_HOST_DEVICE constexpr RowLayout(SmallDivisor length, int distance)
-      : columns(length), stride(distance) {}
-  JK_HOST_DEVICE constexpr RowLayout(SmallDivisor length)
-      : RowLayout(length, PaddedLength(length.value)) {}
-  JK_HOST_DEVICE constexpr RowLayout(int length) : RowLayout(SmallDivisor(length)) {}
+  JK_HOST_DEVICE constexpr RowLayout(int length) : columns(length), stride(PaddedLength(length)) {}
 
   __device__ int Place(int index) const {
     return index + columns.Divide(index) * (stride - columns.value);

@@ -71,7 +71,8 @@ struct TileCholesky {
     return probe;
   }
 
-  // Steps use the two buffers in turn, which makes one barrier a step enough.
+  // Returns the number of good pivots. Steps use the two buffers in turn, which makes one barrier a
+  // step enough.
   __device__ __forceinline__ int Factor(int n, PassedColumn<S, Tile> (&buffers)[2]) {
     int good = 0;
     JK_UNROLL

@@ -1,6 +1,6 @@
 // Hand-tuned variants of operations. Each stays only while it beats the driver, which
-// `python -m benchmarks.builds generic` times. Each returns false, having done nothing,
-// for a call that is too large for it, or for the shared memory and the workspace together.
+// `python -m benchmarks.builds generic` times. Each returns false, having done nothing, for a call
+// that it does not suit, or that is too large for the shared memory and the workspace together.
 #pragma once
 
 #include "registry/specs/factorizations.h"
