@@ -100,7 +100,7 @@ def estimated_rcond(a):
 
 
 def dense_eigh(d, e):
-    return scipy.linalg.eigh(np.diag(d.real) + np.diag(e, -1))
+    return scipy.linalg.eigh(np.diag(d.real) + np.diag(e, 1), lower=False)
 
 
 FACTORIZATIONS = [

@@ -168,7 +168,7 @@ def test_eigenproblems_with_clusters_and_grading_at_any_scale(dtype):
     w, v = map(wide, ours.eigh_tridiagonal(d, e))
     a = np.stack(
         [
-            np.diag(p) + np.diag(q, -1) + np.diag(q.conj(), 1)
+            np.diag(p) + np.diag(q, 1) + np.diag(q.conj(), -1)
             for p, q in zip(wide(d), wide(e), strict=True)
         ]
     )
@@ -176,6 +176,12 @@ def test_eigenproblems_with_clusters_and_grading_at_any_scale(dtype):
     assert_small(a @ v - v * w[:, None], norm(a), dtype, n)
     assert_small(adjoint(v) @ v - np.eye(n), 1, dtype, n)
     assert_small((wide(ours.eigvalsh_tridiagonal(d, e)) - w)[:, None], norm(a), dtype, n)
+
+
+def test_a_complex_off_diagonal_lies_above_as_in_jax():
+    _, v = to_numpy(ours.eigh_tridiagonal(np.zeros(2, complex), np.array([1j])))
+    # [[0, i], [-i, 0]] has the vectors (1, i) and (1, -i).
+    np.testing.assert_allclose(v[1] / v[0], [1j, -1j], atol=1e-14)
 
 
 def test_selecting_eigenvalues():
@@ -186,6 +192,8 @@ def test_selecting_eigenvalues():
         kept = ~np.isnan(w)
         assert_trees_close([w[kept], abs(v[:, kept])], [expected[0], abs(expected[1])], 1e-13)
         assert not v[:, ~kept].any()
+    w = ours.eigh_tridiagonal(d, 0 * e, eigvals_only=True, select="i", select_range=(1.0, 2.0))
+    np.testing.assert_allclose(w, [1, 2], atol=1e-14)
 
 
 @pytest.mark.kernel

@@ -128,10 +128,10 @@ def cho_solve_banded(
 
 
 def _hermitian_stev(d: Array, e: Array, vectors: bool) -> list[Array]:
-    """A diagonal matrix of phases makes the subdiagonal `e` real."""
+    """A diagonal matrix of phases makes the superdiagonal `e` real."""
     if not jnp.iscomplexobj(e):
         return STEV(d, e, vectors=vectors)
-    nonzero = jnp.where(e == 0, 1, e)
+    nonzero = jnp.where(e == 0, 1, e.conj())
     sizes = jnp.abs(nonzero)
     w, v = STEV(d.real, matrices.keep(e != 0, sizes), vectors=vectors)
     if not vectors or d.shape[-1] == 0:
@@ -179,7 +179,9 @@ def _selection(function: str, select: str, select_range: Any) -> tuple[str, Any]
     if select_range is None or len(select_range) != 2 or select_range[0] > select_range[1]:
         raise ValueError(f"{function}: select_range must be (min, max), got {select_range!r}")
     if select == "i":
-        return select, _integer_pair(function, "select_range", select_range)
+        # JAX takes whole floats too.
+        pair = [int(i) if isinstance(i, float) and i.is_integer() else i for i in select_range]
+        return select, _integer_pair(function, "select_range", tuple(pair))
     return select, tuple(map(float, select_range))
 
 
@@ -193,7 +195,7 @@ def eigh_tridiagonal(
     tol: float | None = None,
     key: Array | None = None,
 ) -> Array | tuple[Array, Array]:
-    """Ascending eigenvalues, and eigenvectors, for the diagonal `d` and the subdiagonal `e`.
+    """Ascending eigenvalues, and eigenvectors, for the diagonal `d` and the superdiagonal `e`.
 
     `select="i"` keeps the indices from min to max of `select_range`. `select="v"` keeps all n
     places, with NaN and a zero vector for each value outside (min, max]. The results are always
