@@ -74,6 +74,20 @@ def test_powers_on_the_cut_and_of_singular_matrices():
     assert np.isnan(x[1]).all()
 
 
+@pytest.mark.parametrize("t", [0, 1, 2])
+def test_whole_powers_of_a_member_that_is_not_finite(t):
+    a = np.array([[[2, 0], [0, np.inf]], [[2, 0], [0, 3]]])
+    x = linalg.fractional_matrix_power(a, t)
+    assert np.isnan(x[0]).all()
+    np.testing.assert_array_equal(x[1], np.diag([2**t, 3**t]))
+
+
+@pytest.mark.parametrize("t", [2, -2.5])
+def test_powers_are_multiplied_in_full_precision(t):
+    program = str(jax.make_jaxpr(lambda a: linalg.fractional_matrix_power(a, t))(np.eye(2)))
+    assert program.count("dot_general") == program.count("precision=(Precision.HIGHEST") > 0
+
+
 def refined(discrete, x, a, b, q, r):
     """Newton's method for one input, with residuals in extended precision."""
     x, a, b, q, r = (np.asarray(m, np.longdouble) for m in (x, a, b, q, r))

@@ -16,6 +16,7 @@ from jax.typing import ArrayLike
 from jaxkernels._src.composite import hermitian_functions, schur_functions
 from jaxkernels._src.composite.polar import polar as polar_factors
 from jaxkernels._src.core.arguments import check_batches, check_matrix, check_square, promote
+from jaxkernels._src.core.matrices import all_finite, nan_unless
 from jaxkernels._src.numpy.factorizations import matrix_power
 from jaxkernels._src.primitives.exponential import EXPM, EXPM_FRECHET
 from jaxkernels._src.primitives.product import matmul
@@ -72,10 +73,12 @@ def _fractional_matrix_power(A: ArrayLike, t: float) -> Array:
     check_square("fractional_matrix_power", "A", a)
     # Both parts have the sign of t, so that their product does not cancel.
     fraction, whole = math.modf(t)
+    with jax.default_matmul_precision("highest"):  # A GPU would round to TF32.
+        power = matrix_power(a, int(whole))
     if fraction == 0:
-        return precision.narrow(matrix_power(a, int(whole)))
+        return precision.narrow(nan_unless(all_finite(a), power))
     x = schur_functions.fractional_power(a, fraction)
-    return matmul(matrix_power(a, int(whole)).astype(x.dtype), x) if whole else x
+    return matmul(power.astype(x.dtype), x) if whole else x
 
 
 def fractional_matrix_power(A: ArrayLike, t: float) -> Array:
