@@ -84,6 +84,13 @@ def all_finite(a: Array) -> Array:
     return jnp.isfinite(a).all((-2, -1))
 
 
+def first_zero(pivots: Array) -> Array:
+    """Counted from 1, or 0 if there is none."""
+    beyond = jnp.asarray(pivots.shape[-1] + 1, jnp.int32)
+    steps = jnp.where(pivots == 0, indices(pivots, -1) + 1, beyond)
+    return steps.min(-1, initial=beyond) % beyond
+
+
 def with_input_status(status: Array, finite: Array) -> Array:
     return jnp.where(finite, status, jnp.int32(STATUS_NON_FINITE))
 

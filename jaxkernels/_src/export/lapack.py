@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxkernels._src.core import matrices
-from jaxkernels._src.core.matrices import diagonal, diagonal_offsets
+from jaxkernels._src.core.matrices import diagonal, diagonal_offsets, first_zero
 from jaxkernels._src.primitives import triangular
 from jaxkernels._src.primitives.banded import GTSV
 from jaxkernels._src.primitives.cholesky import POTRF
@@ -28,13 +28,6 @@ _BAD_MATRIX = -4
 def _info(status: Array, *, unconverged: int, non_finite: int) -> Array:
     failure = jnp.where(status == matrices.STATUS_NON_FINITE, non_finite, unconverged)
     return jnp.where(status == 0, 0, failure).astype(jnp.int32)
-
-
-def first_zero(pivots: Array) -> Array:
-    """Counted from 1, or 0 if there is none."""
-    beyond = pivots.shape[-1] + 1
-    steps = jnp.where(pivots == 0, matrices.indices(pivots, -1) + 1, beyond)
-    return steps.min(-1, initial=beyond) % beyond
 
 
 def _within_triangle(lower: bool, inside: Array, outside: Array) -> Array:

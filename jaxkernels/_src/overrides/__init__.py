@@ -200,9 +200,9 @@ def enable(*, only: Names = None, exclude: Names = None, fuse: Fuse = None) -> N
     Args:
       only: the operations to send, named as in `jax.lax` and `jax.lax.linalg`. By default, all.
       exclude: operations to leave with stock JAX. They are never fused.
-      fuse: whether to compile batched programs and loops into single kernels on the CPU, where
-        that is predicted to pay. By default, true unless `only` is given. With "always", whatever
-        can be fused is, on CUDA too, and an internal error is raised instead of becoming a warning.
+      fuse: whether to compile batched programs and loops into single kernels, where that is
+        predicted to pay. By default, true unless `only` is given. With "always", whatever can be
+        fused is, and an internal error is raised instead of becoming a warning.
 
     Each call replaces the choice made by the last.
     """

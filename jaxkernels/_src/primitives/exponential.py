@@ -15,14 +15,14 @@ from jaxkernels._src.factory import derivatives
 from jaxkernels._src.factory.kernel import Kernel
 from jaxkernels._src.primitives.product import matmul
 
-# Without a kernel, a member that needs more squarings is filled with NaN. With several devices
-# every member pays for them all, since a loop that ended early would have to ask the whole batch.
+# Without a kernel, a member that needs more squarings is filled with NaN. In a process with several
+# devices every member pays for them all: to end early, a sharded batch would need a collective.
 _STOCK_SQUARINGS = 48
 _LARGEST_NORM = 1.32
 
 
 def _stock_series(a: Array) -> Array:
-    """The method of csrc/algorithms/matrix_functions/exponential.h, scaled by the plain norm."""
+    """The method of csrc/algorithms/ops/exponential.h, scaled by the plain norm."""
     norm = jnp.abs(lax.stop_gradient(a)).sum(-1, keepdims=True).max(-2, keepdims=True, initial=0)
     squarings = jnp.maximum(jnp.frexp(norm / _LARGEST_NORM)[1], 0)
     scaled = times(a, jnp.ldexp(jnp.ones_like(norm), -squarings))

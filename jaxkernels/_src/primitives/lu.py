@@ -32,10 +32,8 @@ def _guarded_stock_lu(a: Array) -> tuple[Array, Array]:
 def _stock_getrf(a: Array) -> list[Array]:
     lu, pivots = _guarded_stock_lu(a)
     k = pivots.shape[-1]
-    beyond = jnp.asarray(k + 1, jnp.int32)
-    zero = matrices.diagonal(lu[..., :k, :k]) == 0
-    first = jnp.where(zero, matrices.indices(zero, -1) + 1, beyond).min(-1, initial=beyond)
-    return [lu, pivots, matrices.with_input_status(first % beyond, matrices.all_finite(a))]
+    status = matrices.first_zero(matrices.diagonal(lu[..., :k, :k]))
+    return [lu, pivots, matrices.with_input_status(status, matrices.all_finite(a))]
 
 
 def _stock_permutation(pivots: Array, *, size: Dim) -> list[Array]:

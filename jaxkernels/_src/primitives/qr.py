@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxkernels._src.core import matrices, scaling
+from jaxkernels._src.core.bands import padded
 from jaxkernels._src.core.matrices import adjoint, diagonal, diagonal_offsets, tril, triu
 from jaxkernels._src.core.problem import Dim
 from jaxkernels._src.factory import derivatives, stock
@@ -30,9 +31,7 @@ def _sizes(sizes: Mapping[str, Dim], form: Form) -> dict[str, Dim]:
 
 def resize(a: Array, axis: int, extent: Dim) -> Array:
     """Cuts `a` short along one axis, or pads it with zeros."""
-    padding = [(0, 0, 0)] * a.ndim
-    padding[axis] = (0, extent - a.shape[axis], 0)
-    return lax.pad(a, jnp.zeros((), a.dtype), padding)
+    return padded(a, 0, extent - a.shape[axis], axis)
 
 
 def _factor_then_form(a: Array, *, form: Form) -> list[Array]:

@@ -9,12 +9,13 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxkernels._src.composite.regions import as_choice, region
+from jaxkernels._src.composite.schur_functions import as_complex
 from jaxkernels._src.core.arguments import check_batches, check_square, promote
+from jaxkernels._src.core.bands import shifted
 from jaxkernels._src.core.matrices import all_finite, diagonal, indices, keep, nan_unless, triu
 from jaxkernels._src.core.scaling import over, times
 from jaxkernels._src.primitives.qz import TRSEN
@@ -22,24 +23,18 @@ from jaxkernels._src.primitives.reflectors import ORGQR
 from jaxkernels._src.primitives.schur import GEES, GEHRD
 
 
-def _as_complex(a: Array) -> Array:
-    return a.astype(np.promote_types(a.dtype, np.complex64))
-
-
 def _eigenvalues(t: Array) -> Array:
     """Of a Schur form whose 2 by 2 blocks are standard. Of a pair, the upper one is first."""
     if jnp.iscomplexobj(t):
         return diagonal(t)
-    above, below = (jnp.abs(diagonal(_shifted(t, axis, -1))) for axis in (-1, -2))
+    above, below = (jnp.abs(diagonal(shifted(t, -1, axis))) for axis in (-1, -2))
     height = jnp.sqrt(above) * jnp.sqrt(below)
-    return lax.complex(diagonal(t), height - _shifted(height, -1, 1))
+    return lax.complex(diagonal(t), height - shifted(height, 1))
 
 
 def _with_partners(chosen: Array, w: Array) -> Array:
     """Choosing either eigenvalue of a real matrix's pair chooses both."""
-    return chosen | jnp.where(
-        w.imag > 0, _shifted(chosen, -1, -1), (w.imag < 0) & _shifted(chosen, -1, 1)
-    )
+    return chosen | jnp.where(w.imag > 0, shifted(chosen, -1), (w.imag < 0) & shifted(chosen, 1))
 
 
 def _takes_two(sort: Callable[..., ArrayLike]) -> bool:
@@ -74,7 +69,7 @@ def schur(
         raise ValueError(f"schur: output must be 'real' or 'complex', got {output!r}")
     precision, (a,) = promote("schur", a=a)
     check_square("schur", "a", a)
-    t, z, _ = GEES(_as_complex(a) if output == "complex" else a, vectors=True)
+    t, z, _ = GEES(as_complex(a) if output == "complex" else a, vectors=True)
     if sort is None:
         return [precision.narrow(t), precision.narrow(z)]
     w, real = _eigenvalues(t), not jnp.iscomplexobj(t)
@@ -109,20 +104,13 @@ def hessenberg(
     return h, precision.narrow(jnp.where(indices(q, -2) + indices(q, -1) == 0, 1, q))
 
 
-def _shifted(x: Array, axis: int, step: int) -> Array:
-    """x[i - step] at i along one axis, and zero beyond the ends."""
-    padding = [(0, 0, 0)] * x.ndim
-    padding[axis] = (step, -step, 0)
-    return lax.pad(x, jnp.zeros((), x.dtype), padding)
-
-
 def _block_eigenvectors(t: Array) -> tuple[Array, Array, Array]:
     """Where a 2 by 2 block starts on the diagonal, and the two entries of a unit eigenvector of it.
 
     It belongs to the eigenvalue with the larger imaginary part. Elsewhere it is (1, 0).
     """
-    first, above, below = map(diagonal, (t, _shifted(t, -1, -1), _shifted(t, -2, -1)))
-    second = _shifted(first, -1, -1)
+    first, above, below = map(diagonal, (t, shifted(t, -1), shifted(t, -1, -2)))
+    second = shifted(first, -1)
     eps = float(jnp.finfo(t.dtype).eps)
     starts = jnp.abs(below) > eps * jnp.abs(first) + eps * jnp.abs(second)
     half_gap = jnp.where(starts, first / 2 - second / 2, 1)
@@ -142,10 +130,10 @@ def _block_eigenvectors(t: Array) -> tuple[Array, Array, Array]:
 def _rotate_columns(x: Array, starts: Array, cosine: Array, sine: Array) -> Array:
     """Multiplies the two columns of every block by [[cosine, -sine^*], [sine, cosine^*]]."""
     starts, cosine, sine = (lax.expand_dims(y, [-2]) for y in (starts, cosine, sine))
-    following = _shifted(x, -1, -1)
+    following = shifted(x, -1)
     return jnp.where(
-        _shifted(starts, -1, 1),
-        _shifted(following * cosine.conj() - x * sine.conj(), -1, 1),
+        shifted(starts, 1),
+        shifted(following * cosine.conj() - x * sine.conj(), 1),
         jnp.where(starts, x * cosine + following * sine, x),
     )
 
@@ -156,7 +144,7 @@ def rsf2csf(T: ArrayLike, Z: ArrayLike, check_finite: bool = True) -> tuple[Arra
 
     A member whose 2 by 2 blocks overlap is no Schur form, and is filled with NaN.
     """
-    t, z = map(_as_complex, promote("rsf2csf", T=jnp.asarray(T), Z=jnp.asarray(Z))[1])
+    t, z = map(as_complex, promote("rsf2csf", T=jnp.asarray(T), Z=jnp.asarray(Z))[1])
     check_square("rsf2csf", "T", t)
     check_square("rsf2csf", "Z", z)
     if t.shape[-1] != z.shape[-1]:
@@ -170,5 +158,5 @@ def rsf2csf(T: ArrayLike, Z: ArrayLike, check_finite: bool = True) -> tuple[Arra
     starts, cosine, sine = lax.optimization_barrier(_block_eigenvectors(t))
     t, z = lax.optimization_barrier([_rotate_columns(x, starts, cosine, sine) for x in (t, z)])
     t = _rotate_columns(t.mT, starts, cosine.conj(), sine.conj()).mT
-    disjoint = ~(starts & _shifted(starts, -1, 1)).any(-1)
+    disjoint = ~(starts & shifted(starts, 1)).any(-1)
     return nan_unless(disjoint, triu(t)), nan_unless(disjoint, z)

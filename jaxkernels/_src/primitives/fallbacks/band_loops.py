@@ -90,10 +90,7 @@ def gbtrs(lu: Array, pivots: Array, b: Array, *, subdiagonals: int, transpose: b
 def gtsv(dl: Array, d: Array, du: Array, b: Array) -> list[Array]:
     ab = jnp.stack([shifted(du, 1), d, shifted(dl, -1)], -2)
     lu, pivots = _factor(ab, 1)
-    beyond = d.shape[-1] + 1
-    zero_steps = jnp.where(lu[..., 2, :] == 0, indices(d, -1) + 1, beyond)
-    status = zero_steps.min(-1, initial=beyond) % beyond
-    status = matrices.with_input_status(status, matrices.all_finite(ab))
+    status = matrices.with_input_status(matrices.first_zero(lu[..., 2, :]), matrices.all_finite(ab))
     (x,) = gbtrs(lu, pivots, b, subdiagonals=1, transpose=False)
     return [matrices.nan_unless(status == 0, x), status]
 
