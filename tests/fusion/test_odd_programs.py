@@ -180,3 +180,17 @@ def test_one_array_of_zeros_may_lie_along_the_batch_and_across_it():
     x = np.sin(np.arange(64.0)).reshape(8, 8)
     compare(program, x)
     assert [(each.batch, each.loops) for each in regions(program, x)] == [((8,), 1)]
+
+
+@pytest.mark.usefixtures("on_cuda")
+@pytest.mark.parametrize(
+    "pick", [lambda flag: flag.astype("uint32"), lambda flag: jnp.where(flag, 2, 0)]
+)
+def test_a_loop_reads_the_row_that_a_flag_picks(pick):
+    """On CUDA, the lowering looks for the direction in which such an index moves."""
+    table = np.arange(3000.0).reshape(1000, 3)
+
+    def program(x, table):
+        return lax.fori_loop(0, 7, lambda i, x: x + table[pick(i > 3)].sum(), x)
+
+    assert TARGET in compare(program, X, table)

@@ -4,17 +4,16 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from jaxkernels._src.fusion.batch import census
 from jaxkernels._src.fusion.graph import counting, simplify
 from jaxkernels._src.fusion.graph.nodes import Block, Node, Value
 from jaxkernels._src.fusion.lanes import ir
 from jaxkernels._src.fusion.lanes.ir import Scalar
-from jaxkernels._src.fusion.lowering import rows, shapes, tensors
+from jaxkernels._src.fusion.lowering import indexing, rows, shapes, tensors
 from jaxkernels._src.fusion.lowering.scope import Scope
 from jaxkernels._src.fusion.lowering.tensors import Cells, Shape, Stored, Tensor
 
 _WRITES = ("dynamic_update_slice", "scatter")
-# A loop keeps an array in memory if it writes it at computed places, and has more than this many.
-_MOST_PLACES = 12
 
 
 def _runs(scope: Scope, shape: Shape) -> list[list[tuple[int, ...]]]:
@@ -45,20 +44,14 @@ def _from_scalars(scope: Scope, value: Value, scalars: Iterator[Scalar]) -> Tens
 
 
 def _carried_memory(scope: Scope, loop: Node) -> dict[int, Stored]:
-    """For the slots that are not carried as scalars."""
+    """For the slots that are large, or that are written at one of many computed places."""
     body, stacked = loop.blocks[1], counting.stacked_rows(loop)
     users, memory = simplify.users(body), {}
     for index, value in enumerate(loop.results):
         uses = users[body.parameters[index]]
         writers = [n for n, i in uses if isinstance(n, Node) and n.op in _WRITES and i == 0]
-        places = max(
-            (
-                value.size // max(n.operands[1 if n.op != "scatter" else -1].size, 1)
-                for n in writers
-            ),
-            default=0,
-        )
-        if scope.is_small(value.shape) and places <= _MOST_PLACES:
+        places = max((value.size // max(census.moved(n).size, 1) for n in writers), default=0)
+        if scope.is_small(value.shape) and places <= indexing.MOST_PLACES:
             continue
         if index in stacked:
             memory[index] = scope.new(value.shape, value.dtype, value.varying)

@@ -24,7 +24,7 @@ from jaxkernels._src.fusion.lowering.tensors import (
 from jaxkernels._src.fusion.scalars.complex import Element
 
 # A write that may land in up to this many places is a select in each of them.
-_MOST_PLACES = 12
+MOST_PLACES = 12
 
 
 def _clamped(start: Any, most: int) -> Position:
@@ -59,7 +59,7 @@ def _direction(position: Scalar) -> int:
     if position.op == "neg" or (position.op == "sub" and moving == [position.args[1]]):
         return -_direction(moving[0])
     follows = position.op in ("add", "sub", "min", "max", "convert", "select")
-    return _direction(moving[-1]) if follows else 0
+    return _direction(moving[-1]) if follows and moving else 0
 
 
 def _prefetch_next_row(x: Tensor, starts: Index, window: Shape) -> None:
@@ -112,7 +112,7 @@ def _write_cells(
 
 def _stays_in_cells(x: Tensor, computed_dims: Sequence[int]) -> bool:
     places = math.prod(x.shape[dim] for dim in computed_dims)
-    return isinstance(x, Cells) and places <= _MOST_PLACES
+    return isinstance(x, Cells) and places <= MOST_PLACES
 
 
 def dynamic_update_slice(scope: Scope, node: Node) -> Tensor:
