@@ -53,9 +53,10 @@ class Planner:
                 reason = self._why_not(plan, repeats)
                 if self.explaining:
                     described = self._describe(region, plan, reason, cutter.borders(region))
-                    declined.append((region, described)) if reason else self.regions.append(
-                        described
-                    )
+                    if reason:
+                        declined.append((region, described))
+                    else:
+                        self.regions.append(described)
                 if not reason:
                     accepted.append((region, plan))
             self._replace(block, accepted)

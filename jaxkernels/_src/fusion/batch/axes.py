@@ -37,7 +37,7 @@ class Axis:
             return any((node, index) in self.joints for index in range(len(node.results)))
         return node in self.joints
 
-    def merged(self, other: "Axis") -> None:
+    def absorb(self, other: "Axis") -> None:
         self.strides.update(other.strides)
         self.eliminated_by |= other.eliminated_by
         self.joints |= other.joints
@@ -165,7 +165,7 @@ def find(block: Block) -> list[Axis]:
         home = next((axis for axis in peers if axis.joints.isdisjoint(flood.joints)), None)
         if home is None:
             peers.append(home := Axis(flood.extent))
-        home.merged(flood)
+        home.absorb(flood)
     axes = [axis for peers in by_extent.values() for axis in peers]
     # Another dimension may have the batch's extent by chance.
     if floods and len(floods[0].joints) < len(by_extent[floods[0].extent][0].joints):

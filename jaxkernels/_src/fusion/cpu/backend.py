@@ -55,7 +55,7 @@ class Cpu:
     def compile(self, kernel: calls.Kernel, counts: routing.Census) -> calls.Call:
         member, width = kernel.member, counts.width * routing.vectors_in_a_group(counts)
         counts, groups = dataclasses.replace(counts, width=width), -(-member.count // width)
-        places = memory.allocate(kernel.procedures[0], width, lodging=True)
+        places = memory.allocate(kernel.procedures[0], width)
         lanes = width * census.row_lanes(member, self.machine.vector_bytes)
         text, steps = llvm.render(
             kernel.procedures, lanes, member.count, places, self.isa.has_gathers

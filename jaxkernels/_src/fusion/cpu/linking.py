@@ -6,14 +6,8 @@ from typing import Any, NamedTuple
 _SYMBOLS, _RELOCATIONS, _LOADED = 2, 4, 2  # SHT_SYMTAB, SHT_RELA and SHF_ALLOC.
 _X86_RELATIVE = (2, 4)  # R_X86_64_PC32 and PLT32.
 _ARM_PAGE, _ARM_CALLS = 275, (282, 283)  # R_AARCH64_ADR_PREL_PG_HI21; JUMP26 and CALL26.
-_ARM_LOW_BITS = {
-    277: 0,
-    278: 0,
-    284: 1,
-    285: 2,
-    286: 3,
-    299: 4,
-}  # The LO12 ones, with their scales.
+# The LO12 ones, with their scales.
+_ARM_LOW_BITS = {277: 0, 278: 0, 284: 1, 285: 2, 286: 3, 299: 4}
 
 
 class Image(NamedTuple):

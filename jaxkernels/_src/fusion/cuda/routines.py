@@ -26,7 +26,7 @@ class Use:
         self.unrolled = targets.unrolls(*call)
         self._in_registers = self.unrolled or targets.deals_rows(*call)
         # The axes along which one member has several matrices.
-        self._stacks = [x.shape[: len(x.shape) - len(field.core)] for field, x in self._pairs]
+        self._stacks = [field.batch_shape(x) for field, x in self._pairs]
 
     @property
     def headers(self) -> list[str]:
@@ -62,7 +62,7 @@ class Use:
         """As csrc/algorithms/core/shapes.h has them."""
         extents = []
         for field, x in self._pairs:
-            rows, columns = (1, 1, *targets.core(field, x))[-2:]
+            rows, columns = (1, 1, *field.core_shape(x))[-2:]
             extents.append(f"{{{rows}, {columns}, {_parts(x.dtype)}, {int(x.dtype.kind == 'i')}}}")
         operands = len(self._routine.inputs)
         lists = (

@@ -40,15 +40,11 @@ def fields(target: str) -> tuple[Field, ...]:
     return signature(target).operands + signature(target).results
 
 
-def core(field: Field, array: Any) -> tuple[int, ...]:
-    return array.shape[len(array.shape) - len(field.core) :]
-
-
 def sizes_of(target: str, arrays: Sequence[Any]) -> Sizes | None:
     """None if the arrays disagree."""
     sizes: dict[str, int] = {}
     for field, array in zip(fields(target), arrays, strict=False):
-        for letter, extent in zip(field.core, core(field, array), strict=False):
+        for letter, extent in zip(field.core, field.core_shape(array), strict=False):
             if sizes.setdefault(letter, extent) != extent:
                 return None
     return sizes
@@ -101,7 +97,7 @@ def scratch_bytes(target: str, arrays: Sequence[Any]) -> int:
     """What a member needs for a call that is not unrolled."""
     padded = []
     for field, x in zip(fields(target), arrays, strict=False):
-        rows, columns = (1, 1, *core(field, x))[-2:]
+        rows, columns = (1, 1, *field.core_shape(x))[-2:]
         padded.append((rows * (columns | 1) + _SPACING) * max(x.dtype.itemsize, 4))
     operands = len(signature(target).operands)
     larger = max(sum(padded[:operands]), sum(padded[operands:]))

@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 
-OPAQUE = np.dtype(
-    object
-)  # Stands for a type that kernels cannot hold, such as a token or bfloat16.
+# Stands for a type that kernels cannot hold, such as a token or bfloat16.
+OPAQUE = np.dtype(object)
 
 
 @dataclasses.dataclass(eq=False, slots=True)

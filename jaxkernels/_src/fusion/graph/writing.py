@@ -1,6 +1,5 @@
 """From the graph back to MLIR."""
 
-from collections.abc import Callable
 from typing import Any
 
 from jax.interpreters import mlir
@@ -14,8 +13,6 @@ from jaxkernels._src.fusion.graph.nodes import Block, Node, Value
 
 # A node of this kind stands for whatever its attribute `emit` writes, given its operands.
 EMITTED = "jaxkernels.emitted"
-Emit = Callable[[list[Any]], list[Any]]
-
 _FRONTEND, _FALLBACK = "mhlo.frontend_attributes", "jaxkernels_fallback"
 
 

@@ -29,8 +29,8 @@ ARITHMETIC = {
     "rounded_mul": (2, "f"),  # Is never contracted.
     "fma": (3, "f"),  # Rounds once if the machine has the instruction, else twice.
     "div": (2, "iuf"),  # For integers, the caller rules out zero and overflow.
-    "pivot_div": (2, "f"),  # Only on a GPU: Quotient in csrc/algorithms/core/quick_math.h.
     "rem": (2, "iu"),  # Likewise.
+    "pivot_div": (2, "f"),  # Only on a GPU: Quotient in csrc/algorithms/core/quick_math.h.
     "neg": (1, "iuf"),
     "abs": (1, "f"),
     "sqrt": (1, "f"),
@@ -87,7 +87,7 @@ class Scalar:
         depth: int,
     ) -> None:
         self.builder, self.op, self.dtype, self.args = builder, op, dtype, args
-        self.detail = detail  # A constant's value, a load's (array, offset), a call's Procedure.
+        self.detail = detail  # Such as a constant's value, or a load's (array, offset).
         self.varying = varying
         self.depth = depth  # Of the outermost block in which it can be computed.
 
@@ -360,6 +360,10 @@ class Argument:
     array: Array
     dtype: np.dtype
     shape: tuple[int, ...]
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
 
 
 @dataclasses.dataclass(eq=False)

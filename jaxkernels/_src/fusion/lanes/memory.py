@@ -37,9 +37,8 @@ class Lifetimes:
         self.spans: dict[Any, list[int]] = {}
         self.votes: list[int] = []
         self._now = 0
-        self._loops: list[
-            tuple[int, set[Any]]
-        ] = []  # Their starts, and what they take from before.
+        # Their starts, and what they take from before.
+        self._loops: list[tuple[int, set[Any]]] = []
         self._visit(body)
 
     def _define(self, *things: Any) -> None:
@@ -105,7 +104,7 @@ def first_fit(
     return offsets, -(-total // line) * line
 
 
-def allocate(kernel: ir.Procedure, width: int, lodging: bool = False) -> Memory:
+def allocate(kernel: ir.Procedure, width: int) -> Memory:
     lifetimes = Lifetimes(kernel.body)
     requests: dict[bool, list[Any]] = {False: [], True: []}
     lodgers: list[Any] = []
@@ -116,7 +115,7 @@ def allocate(kernel: ir.Procedure, width: int, lodging: bool = False) -> Memory:
         if in_state or isinstance(thing, Array):
             entries = max(thing.size, 1) if isinstance(thing, Array) else 1
             size = entries * thing.dtype.itemsize * (width if thing.varying else 1)
-            lodges = lodging and in_state and isinstance(thing, Array) and thing.lodging is not None
+            lodges = in_state and isinstance(thing, Array) and thing.lodging is not None
             (lodgers if lodges else requests[in_state]).append((span, size, thing))
     in_scratch, scratch_bytes = first_fit(requests[False], 0)
     in_state, state_bytes = first_fit(requests[True], _LINE if lifetimes.votes else 0)

@@ -98,8 +98,8 @@ def lower(
     machine: ir.Machine,
     small: int,
     written_products: int,
-    row_lanes: int = 1,
-    team: int = 1,
+    row_lanes: int,
+    team: int,
 ) -> ir.Procedure:
     """Its buffers are the member's inputs, then its outputs."""
     builder = Builder(machine, team)

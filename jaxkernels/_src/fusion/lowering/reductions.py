@@ -196,8 +196,6 @@ def reduce(scope: Scope, node: Node) -> list[Tensor]:
         unrolled = math.prod(reduced) if expanded else 8 if kind or shorter else 2
         return fold(scope.builder, reduced, initial, include, varying, merge, unrolled)
 
-    if not node.result.size:
-        return [Cells(scope.builder, np.empty(x.shape, object), x.dtype) for x in node.results]
     return build_several(scope, node, varying, entry, expanded or split)
 
 

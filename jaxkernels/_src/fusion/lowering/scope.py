@@ -37,7 +37,7 @@ class Kernel:
 
     def element(self, node: Node, operands: Sequence[Element]) -> Element:
         """One entry of an elementwise node's result."""
-        if node.op in ("reshape", "broadcast_in_dim", "transpose"):
+        if node.op in ("reshape", "broadcast_in_dim"):
             return operands[0]
         dtype = node.result.dtype
         if node.op == "constant":

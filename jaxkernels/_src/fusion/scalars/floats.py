@@ -56,10 +56,6 @@ def flip_sign(x: Scalar, source: Scalar) -> Scalar:
     return (bits(x) ^ sign_bit(source)).bitcast(x.dtype)
 
 
-def copy_sign(x: Scalar, source: Scalar) -> Scalar:
-    return flip_sign(abs(x), source)
-
-
 def is_nan(x: Scalar) -> Scalar:
     return x.ne(x)
 

@@ -40,7 +40,7 @@ def _clamp(low: Scalar, x: Scalar, high: Scalar) -> Element:
 
 def _select(flag: Scalar, yes: Any, no: Any) -> Element:
     if isinstance(yes, Complex):
-        return Complex(flag.select(yes.re, no.re), flag.select(yes.im, no.im))
+        return complex_functions.select(flag, yes, no)
     return flag.builder.select(flag, yes, no)
 
 
@@ -109,7 +109,7 @@ _TABLE: dict[str, dict[str, _Rule]] = {
     "complex": {"f": Complex},
     "real": {"f": lambda x: x, "c": lambda z: z.re},
     "imag": {"f": lambda x: x.like(0), "c": lambda z: z.im},
-    "conj": {"f": lambda x: x, "c": lambda z: Complex(z.re, -z.im)},
+    "conj": {"f": lambda x: x, "c": complex_functions.conjugate},
     "fma": {"f": basic.fused_multiply_add},
     "sqrt": {"f": floats.sqrt, "c": complex_functions.sqrt},
     "rsqrt": {"f": lambda x: 1 / floats.sqrt(x), "c": complex_functions.rsqrt},

@@ -1,7 +1,7 @@
 """Loads and stores at a different position in each lane.
 
-Where LLVM has no instruction to use, it would compute and
-extract a vector of pointers for each access. Extracted positions serve all accesses of a window.
+Where LLVM has no instruction to use, it would compute and extract a vector of pointers for each
+access. Extracted positions serve all accesses of a window.
 """
 
 from collections.abc import Iterator
