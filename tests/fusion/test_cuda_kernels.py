@@ -83,6 +83,7 @@ def test_workers_reuse_their_workspace_and_sums_are_repeatable(monkeypatch):
 @teams(1)
 def test_shared_parameters_are_parked_across_loops(monkeypatch, tmp_path):
     monkeypatch.setattr(routing, "most_workers", lambda *_: 4)
+    monkeypatch.setattr(routing, "FEWEST_PARKED_BYTES", 64)
     monkeypatch.setenv("JAXKERNELS_FUSION_DUMP", str(tmp_path))
 
     def member(w, gains, x):

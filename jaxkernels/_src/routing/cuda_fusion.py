@@ -151,9 +151,8 @@ MOST_STACK_BYTES = 2048  # Of a kernel's own arrays.
 MOST_ROUTINE_BYTES = 6144  # Of the arrays of one call of a target.
 MOST_TEAM_ROUTINE_BYTES = 24 << 10  # Likewise in shared memory, for all of a warp's members.
 MOST_ENTRIES_OF_SMALL_ROUTINE = 64  # Each thread of a team runs such a one for itself.
-FEWEST_PARKED_BYTES, MOST_PARKED_BYTES = 160, 2048  # See fusion/cuda/parking.py.
+FEWEST_PARKED_BYTES, MOST_PARKED_BYTES = 512, 2048  # See fusion/cuda/parking.py.
 PARKED_REUSE = 48  # The lines of code for which a number that is fetched again stays in a register.
-MOST_UNROLLED_ITEMS = 32  # In the body of a loop that NVRTC may unroll, which overlaps its loads.
 # A longer kernel is told that it may have all the registers, since NVRTC would rather spill. But
 # teams, and threads that park numbers, gain from more warps, up to the second length.
 _MOST_ITEMS_IN_FEW_REGISTERS, _MOST_CROWDED_ITEMS = 1000, 3000
@@ -165,6 +164,15 @@ def fewest_blocks(items: int, warps: int, gains_from_warps: bool) -> int | None:
         return None
     crowded = gains_from_warps and items <= _MOST_CROWDED_ITEMS
     return FEWEST_WARPS_OF_TEAMS // warps if crowded else 1
+
+
+def most_unrolled_items(items: int, team: int, is_far: bool) -> int:
+    """In the body of a loop that NVRTC may unroll, for a kernel of so many `items`.
+
+    That overlaps its loads, which matters most if they are far, in global memory. But a long
+    kernel then overflows the instruction cache, and takes much longer to compile.
+    """
+    return 0 if team > 1 and items > (4000 if is_far else 2000) else 32
 
 
 def expansions(census: Census) -> Sequence[tuple[int, int]]:

@@ -35,9 +35,9 @@ def find(body: ir.Block, grid: Grid) -> dict[Scalar, int]:
 
 
 class ParkingRenderer(Renderer):
-    def __init__(self, body: ir.Block, offsets: Mapping[Scalar, int], *settings: Any) -> None:
+    def __init__(self, offsets: Mapping[Scalar, int], *settings: Any) -> None:
         super().__init__(*settings)
-        self._body, self._offsets = body, offsets
+        self._offsets = offsets
         self._written: list[Scalar] = []
         self._readable: set[Scalar] = set()
         self._fetched: dict[Scalar, tuple[str, int]] = {}  # Its copy, and that one's last line.
@@ -63,7 +63,7 @@ class ParkingRenderer(Renderer):
         return name
 
     def block(self, block: ir.Block) -> None:
-        if block is not self._body:
+        if block is not self.body:
             return super().block(block)
         size = sum(x.dtype.itemsize for x in self._offsets)
         self.emit(f"u8* const parked = CommonMemory<{self.grid.warps}, {size}>();")

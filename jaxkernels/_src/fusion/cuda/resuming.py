@@ -20,13 +20,13 @@ def _defined(item: ir.Statement | Scalar) -> list[Scalar]:
 
 
 class ResumingRenderer(Renderer):
-    def __init__(self, body: Block, *settings: Any) -> None:
+    def __init__(self, *settings: Any) -> None:
         super().__init__(*settings)
         # The last site in each statement or block that has a vote. They are numbered from 1.
         self._last: dict[Any, int] = {}
         self._declared: set[Scalar] = set()
         self._count = 0
-        self._number(body)
+        self._number(self.body)
 
     def _number(self, block: Block) -> None:
         for item in block.items:

@@ -74,12 +74,12 @@ def render(
     """It takes the inputs, the outputs, and those that it needs of a flag, votes and workspace."""
     (kernel, *functions), inputs = procedures, len(member.inputs)
     dtypes = [each.value.dtype for each in (*member.inputs, *member.outputs)]
-    settings = (grid, storage, member.batch_shape, len(dtypes) if gives_up else None)
+    settings = (kernel.body, grid, storage, member.batch_shape, len(dtypes) if gives_up else None)
     out, parked = Renderer(*settings), parking.find(kernel.body, grid)
     if grid.voting is Voting.IN_TURNS:
-        out = ResumingRenderer(kernel.body, *settings)
+        out = ResumingRenderer(*settings)
     elif parked:
-        out = parking.ParkingRenderer(kernel.body, parked, *settings)
+        out = parking.ParkingRenderer(parked, *settings)
     items = list(kernel.body.walk())
     uses = [routines.Use(x, grid.width, grid.team) for x in items if isinstance(x, ir.Routine)]
     _outline(out, uses)

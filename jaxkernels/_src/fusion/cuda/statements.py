@@ -26,8 +26,14 @@ def _position(number: str, axes: Sequence[tuple[int, int]]) -> list[str]:
 
 class Renderer:
     def __init__(
-        self, grid: Grid, storage: Storage, batch_shape: tuple[int, ...], gave_up: int | None
+        self,
+        body: Block,
+        grid: Grid,
+        storage: Storage,
+        batch_shape: tuple[int, ...],
+        gave_up: int | None,
     ) -> None:
+        self.body, self._length = body, sum(1 for _ in body.walk())
         self.lines: list[str] = []
         self.tables: list[str] = []
         self.outlined: dict[str, str] = {}  # What opens a call in place of a routine's `opening`.
@@ -108,8 +114,7 @@ class Renderer:
         self.emit(f"{guard}{entry} = {self.value(store.value)};")
 
     def _prefetch(self, item: ir.Prefetch) -> None:
-        home = self.storage.homes.get(item.array)
-        if item.array.buffer is not None or (home and not home.in_shared):
+        if self.storage.is_far(item.array):
             threads = self.grid.width * self.grid.team
             start = f"{self._array(item.array)} + i64({self.value(item.index)})"
             self.emit(f"Prefetch<{item.count}, {threads}>({start});")
@@ -206,7 +211,10 @@ class Renderer:
         for carried, initial, result in zip(loop.carried, loop.initial, loop.results, strict=True):
             self.define(carried, self.value(initial))
             self._names[result] = self._names[carried]
-        if sum(1 for _ in loop.body.walk()) > routing.MOST_UNROLLED_ITEMS:
+        items = list(loop.body.walk())
+        arrays = [x.detail[0] for x in items if isinstance(x, Scalar) and x.op == "load"]
+        is_far = any(map(self.storage.is_far, arrays))
+        if len(items) > routing.most_unrolled_items(self._length, self.grid.team, is_far):
             self.emit("#pragma unroll 1")
         with self.braces("while (true)"):
             self.block(loop.head)

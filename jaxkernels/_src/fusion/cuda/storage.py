@@ -38,6 +38,11 @@ class Storage:
         """Whether all the threads of a team would see it."""
         return array in self.homes or not array.is_local
 
+    def is_far(self, array: Array) -> bool:
+        """Whether it is in one of the call's buffers, or in the workspace."""
+        home = self.homes.get(array)
+        return array.buffer is not None or bool(home and not home.in_shared)
+
     def overlap(self, x: Array, y: Array) -> bool:
         if x not in self.homes or y not in self.homes:
             return x is y
