@@ -61,11 +61,13 @@ inline constexpr Crossovers kOtherCrossovers{24, 256};
 
 // With one matrix's rows in the lanes, Cholesky and LU beat LAPACK up to this order.
 inline constexpr int kLargestInRows = 256;
-// From these orders they also beat a full vector of matrices, as measured on a Zen 5.
-inline constexpr int kSmallestCholeskyInRows = 96;
-constexpr bool LuWinsInRows(DType dtype, int n, int right_hand_sides, bool returns_factors) {
+// Where they also beat a full vector of matrices. AVX-512 was measured on a Zen 5.
+constexpr bool CholeskyWinsInRows(Isa isa, int n) { return isa == Isa::kAvx512 && n >= 96; }
+constexpr bool LuWinsInRows(Isa isa, DType dtype, int n, int right_hand_sides,
+                            bool returns_factors) {
   const bool single = dtype == DType::kFloat32;
   if (returns_factors) return n >= (single ? 64 : 47);
+  if (right_hand_sides == 0 && isa != Isa::kAvx512) return n >= 112;
   if (right_hand_sides >= n) return n >= (single ? 80 : 47);
   return right_hand_sides <= 1 && n >= 80;  // A few would leave most lanes idle.
 }

@@ -27,7 +27,7 @@ void RunCholesky(const Call& call) {
   const CholeskyProblem problem = DecodeCholesky(call);
   ThreadPool& pool = *call.threads;
   const auto lanes = ChooseLanes(kCholeskyCrossovers, call.dtype, call.batch, problem.n);
-  const bool rows_win = !lanes || problem.n >= kSmallestCholeskyInRows;
+  const bool rows_win = !lanes || CholeskyWinsInRows(*lanes, problem.n);
   if (rows_win && SuitsRows(call.dtype, problem.n, problem.n)) {
     WithIsa(ActiveIsa(), [&]<Isa kIsa>() { CholeskyInRows<kIsa>(problem, pool); });
   } else if (lanes) {
@@ -44,9 +44,9 @@ void RunLu(const Call& call) {
   const int order = OrderOfArea(problem.m, problem.n);
   const auto lanes = ChooseLanes(kLuCrossovers, call.dtype, call.batch, order);
   // Beside LAPACK's factors, threads share a member's right-hand sides.
-  const bool rows_win = lanes
-                            ? LuWinsInRows(call.dtype, order, problem.k, kGoal == LuGoal::kFactors)
-                            : problem.k <= order;
+  const bool rows_win =
+      lanes ? LuWinsInRows(*lanes, call.dtype, order, problem.k, kGoal == LuGoal::kFactors)
+            : problem.k <= order;
   if (rows_win && SuitsRows(call.dtype, problem.m, problem.n)) {
     WithIsa(ActiveIsa(), [&]<Isa kIsa>() { LuInRows<kIsa>(problem, pool); });
   } else if (lanes) {
