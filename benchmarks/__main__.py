@@ -14,7 +14,7 @@ from typing import Any
 import jax
 from tqdm import tqdm
 
-from benchmarks import cells, machine, measure, report
+from benchmarks import cells, floor, machine, measure, report
 from benchmarks.cases import all_operations
 
 
@@ -114,6 +114,8 @@ def main() -> None:
         except jax.errors.JaxRuntimeError as error:
             failures.append(f"FAILED {cell.cell.operation.name} {cell.cell.shape}: {error}")
         save()  # So that an interrupted run loses nothing.
+    floor.add_to(rows, operations, gpu)
+    save()
     if options.cpu_json and gpu:
         _compare_with_cpu(rows, operations, options.cpu_json)
         save()

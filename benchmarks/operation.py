@@ -82,6 +82,8 @@ class Operation:
     error_unit: Callable[[tuple[int, ...]], float] = max
     # Takes a member's shape. Where it is given, TFLOP/s are reported.
     flops: Callable[[tuple[int, ...]], float] | None = None
+    # The textbook flop count for a real matrix of order n, over n³. It sets the floor.
+    flops_over_cube: float | None = None
 
     def family_on(self, gpu: bool) -> Family:
         return self.gpu_stand_in.family if gpu and self.gpu_stand_in else self.family

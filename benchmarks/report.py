@@ -1,7 +1,8 @@
 """Tables and the plot, from the rows that `measure` returns."""
 
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -52,10 +53,16 @@ def cells(rows: Sequence[Row]) -> str:
     return _table(lines)
 
 
-def _class_means(rows: Sequence[Row], family: Family) -> list[float | None]:
+def _over_floor(row: Row) -> float:
+    return row["ns"]["ours"] / row["ns"]["floor"]
+
+
+def _class_means(
+    rows: Sequence[Row], family: Family, figure: Callable[[Row], float] = itemgetter("ratio")
+) -> list[float | None]:
     tops = list(family.classes.values())
     groups = (
-        [row["ratio"] for row in rows if low < row["shape"][-1] <= high]
+        [figure(row) for row in rows if low < row["shape"][-1] <= high]
         for low, high in zip([0, *tops], tops, strict=False)
     )
     return [statistics.geometric_mean(group) if group else None for group in groups]
@@ -72,7 +79,11 @@ def _family_table(rows: Sequence[Row], family: Family, gpu: bool) -> str:
         "" if mean is None else f"{_number(mean)} {'>=' if mean >= target else 'MISSES'} {target}"
         for mean, target in zip(_class_means(rows, family), targets, strict=True)
     ]
-    return _table([*lines, [f"{family.name} and target", *verdicts]]) + "\n"
+    lines.append([f"{family.name} and target", *verdicts])
+    if floored := [row for row in rows if "floor" in row["ns"]]:
+        label = f"our time over the floor (at most {_number(max(map(_over_floor, floored)))})"
+        lines.append([label, *map(_number, _class_means(floored, family, _over_floor))])
+    return _table(lines) + "\n"
 
 
 def blocked(rows: Sequence[Row], targets: Mapping[str, float | None]) -> str:

@@ -16,6 +16,8 @@ def test_benchmark_writes_its_table_json_and_plot(tmp_path):
     rows = json.loads(data.read_text())["rows"]
     assert {row["kind"] for row in rows} == {"batched", "eager", "shared"}
     assert all(row["ns"]["copy"] > 0 and "stock" not in row["served_by"] for row in rows)
+    batches = [row["ns"] for row in rows if row["kind"] == "batched"]
+    assert all(times["floor"] >= times["copy"] for times in batches) and "over the floor" in table
     assert image.read_bytes().startswith(b"\x89PNG")
 
 

@@ -51,6 +51,7 @@ OPERATIONS = [
         gpu_blocked_target=30,
         rectangular=True,
         gpu_loops_above=32,
+        flops_over_cube=8 / 3,
     ),
     Operation(
         "eigh",
@@ -62,6 +63,7 @@ OPERATIONS = [
         torch=lambda torch, a: torch.linalg.eigh(a),
         gpu_blocked_target=1.2,
         gpu_stock_batch=2**17,
+        flops_over_cube=9,
     ),
     Operation(
         "svd",
@@ -75,5 +77,6 @@ OPERATIONS = [
         gpu_stock_batch=2**16,
         rectangular=True,
         gpu_loops_above=32,
+        flops_over_cube=21,
     ),
 ]

@@ -42,6 +42,7 @@ OPERATIONS = [
         numpy=lambda np, a: np.linalg.cholesky(a),
         torch=lambda torch, a: torch.linalg.cholesky_ex(a),
         gpu_blocked_target=2,
+        flops_over_cube=1 / 3,
     ),
     Operation(
         "lu_factor",
@@ -52,6 +53,7 @@ OPERATIONS = [
         torch=lambda torch, a: torch.linalg.lu_factor_ex(a),
         gpu_blocked_target=2,
         rectangular=True,
+        flops_over_cube=2 / 3,
     ),
     Operation(
         "solve",
@@ -62,6 +64,7 @@ OPERATIONS = [
         numpy=lambda np, a, b: np.linalg.solve(a, b),
         torch=lambda torch, a, b: torch.linalg.solve_ex(a, b),
         solves=True,
+        flops_over_cube=2 / 3,
     ),
     Operation(
         "inv",
@@ -71,6 +74,7 @@ OPERATIONS = [
         lambda x, a: relative(a @ x - np.eye(a.shape[-1]), a, x),
         numpy=lambda np, a: np.linalg.inv(a),
         torch=lambda torch, a: torch.linalg.inv_ex(a),
+        flops_over_cube=2,
     ),
     Operation(
         "slogdet",
@@ -80,6 +84,7 @@ OPERATIONS = [
         _slogdet_error,
         numpy=lambda np, a: np.linalg.slogdet(a),
         torch=lambda torch, a: torch.linalg.slogdet(a),
+        flops_over_cube=2 / 3,
     ),
     Operation(
         "solve_triangular",
@@ -89,5 +94,6 @@ OPERATIONS = [
         lambda x, a, b: relative(np.tril(a) @ x - b, np.tril(a), x),
         torch=lambda torch, a, b: torch.linalg.solve_triangular(a, b, upper=False),
         solves=True,
+        flops_over_cube=0,
     ),
 ]

@@ -30,5 +30,6 @@ OPERATIONS = [
         torch=lambda torch, a, b: torch.matmul(a, b),
         rectangular=True,
         solves=True,
+        flops_over_cube=2,
     ),
 ]

@@ -46,6 +46,7 @@ OPERATIONS = [
         torch=lambda torch, a: torch.linalg.eig(a),
         gpu_loops_above=0,
         largest_order=_LARGEST_ORDER,
+        flops_over_cube=26,
     ),
     Operation(
         "schur",
@@ -55,5 +56,6 @@ OPERATIONS = [
         _schur_error,
         gpu_stand_in=StandIn(_eig, AGAINST_EIG),
         largest_order=_LARGEST_ORDER,
+        flops_over_cube=25,
     ),
 ]
