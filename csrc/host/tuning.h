@@ -26,10 +26,12 @@ constexpr double Nanoseconds(DType dtype, double elements, double products) {
 }
 
 // How far ahead a batch is fetched. Fetching larger groups in one burst only stalls, so up to the
-// second size the next group is fetched in step with the packing of this one. That size, and
-// the figure for AVX-512, were measured on a Zen 5.
+// second size the next group is fetched in step with the packing of this one. The figures for
+// AVX-512 were measured on a Zen 5.
 constexpr int PrefetchBytes(int vector_bytes) { return std::max(2560, 64 * vector_bytes); }
-inline constexpr int kMostBytesFetchedInStep = 64 << 10;
+constexpr int MostBytesFetchedInStep(int vector_bytes) {
+  return (vector_bytes == 64 ? 1024 : 768) * vector_bytes;
+}
 
 // Orders from 2 up to this one have kernels of their own, fully unrolled.
 inline constexpr int kLargestUnrolled = 4;

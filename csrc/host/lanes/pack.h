@@ -195,7 +195,8 @@ JK_INLINE void FetchOnward(uintptr_t& address) {
 // What follows a group of `bytes`, or 0 if that is not to be fetched while the group moves. The
 // processor does not foresee several members that share a page.
 JK_INLINE uintptr_t NextGroup(const void* group, ptrdiff_t bytes) {
-  const bool fetched = bytes > PrefetchBytes(JK_VECTOR_BYTES) && bytes <= kMostBytesFetchedInStep;
+  const bool fetched =
+      bytes > PrefetchBytes(JK_VECTOR_BYTES) && bytes <= MostBytesFetchedInStep(JK_VECTOR_BYTES);
   return fetched ? reinterpret_cast<uintptr_t>(group) + bytes : 0;
 }
 
