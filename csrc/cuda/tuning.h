@@ -58,6 +58,9 @@ constexpr int LargestFactoredAlone(bool complex) { return complex ? 4 : 8; }
 constexpr int AloneBlockThreads(size_t member_bytes) { return member_bytes <= 300 ? 128 : 32; }
 // Members this small keep too few bytes in flight, so a block asks for those of a later one.
 inline constexpr int kMostPrefetchedBytes = 32, kMembersAhead = 1 << 18;
+// A determinant writes no matrix. For members up to this size, staging costs more than it saves.
+inline constexpr int kMostUnstagedBytes = 72, kUnstagedThreads = 128;
+constexpr int UnstagedPerThread(size_t member_bytes) { return member_bytes <= 16 ? 2 : 1; }
 
 // Cholesky, LU, QR and substitution on tiles in registers.
 

@@ -130,6 +130,13 @@ def test_determinants(n, dtype):
         np.testing.assert_allclose(result.logabsdet, expected, rtol=tolerance(dtype, 1), atol=tol)
 
 
+@each_dtype
+@pytest.mark.parametrize("n", [1, 2, 3, 4])
+def test_determinants_of_a_batch_that_ends_within_a_block(n, dtype):
+    a = well_conditioned(seeded(n), (647, n, n), dtype)
+    np.testing.assert_allclose(linalg.det(a), np.linalg.det(wide(a)), rtol=tolerance(dtype, n))
+
+
 @pytest.mark.parametrize("dtype", ["float32", "complex64"])
 @each_size_class
 def test_determinant_at_the_edges_of_the_range(n, dtype):

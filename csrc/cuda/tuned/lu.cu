@@ -1,4 +1,6 @@
 // The five LU targets.
+#include <numeric>
+
 #include "algorithms/steps/determinant.h"
 #include "algorithms/steps/lu.h"
 #include "cuda/tuned/careful_lu.h"
@@ -61,6 +63,49 @@ __global__ void LuByThread(LuProblem problem) {
   if (problem.goal == LuGoal::kFactors || problem.goal == LuGoal::kInverse) {
     stage.Store(problem.out, round);
   }
+}
+
+// A member that a thread loads for itself, in pieces of up to 16 bytes.
+template <class S, int kOrder>
+struct alignas(std::gcd(kOrder * kOrder * sizeof(S), 16)) WholeMember {
+  static constexpr int kPerThread = tuning::UnstagedPerThread(kOrder * kOrder * sizeof(S));
+  S entries[kOrder * kOrder];
+};
+
+template <class S, int kOrder>
+__global__ void DeterminantByThread(LuProblem problem) {
+  using Member = WholeMember<S, kOrder>;
+  constexpr Fixed<kOrder> n;
+  constexpr Fixed<Member::kPerThread> count;
+  const auto number = [](int i) {
+    return (int64_t{blockIdx.x} * Member::kPerThread + i) * tuning::kUnstagedThreads + threadIdx.x;
+  };
+  Member members[Member::kPerThread];
+  For(0, count, [&](int i) {
+    members[i] = static_cast<const Member*>(problem.a)[Min(number(i), problem.batch - 1)];
+  });
+  For(0, count, [&](int i) {
+    const Matrix<S> a{members[i].entries, n};
+    RealOf<S> pivots[kOrder];
+    jaxkernels::Lu(a, n, n, pivots);
+    if (number(i) < problem.batch) {
+      StoreDeterminant(problem, number(i), DeterminantOfLu(a, pivots, n));
+    }
+  });
+}
+
+template <class S, int kOrder>
+void LaunchByThread(const Call& call, const LuProblem& problem) {
+  using Member = WholeMember<S, kOrder>;
+  if constexpr (sizeof(Member) <= tuning::kMostUnstagedBytes) {
+    const bool aligned = reinterpret_cast<uintptr_t>(problem.a) % alignof(Member) == 0;
+    if (aligned && (problem.goal == LuGoal::kDet || problem.goal == LuGoal::kSlogdet)) {
+      const int64_t blocks = CeilDiv(call.batch, Member::kPerThread * tuning::kUnstagedThreads);
+      const Grid grid{blocks, tuning::kUnstagedThreads};
+      return Launch(DeterminantByThread<S, kOrder>, call, grid, problem);
+    }
+  }
+  Launch(LuByThread<S, kOrder>, call, AloneTeam<S, kOrder>{}.GridFor(call.batch), problem);
 }
 
 template <class S, class Tile>
@@ -155,7 +200,7 @@ __global__ void __launch_bounds__(Tile::Team::kBlockThreads, Tile::kBlocksAtOnce
 template <class S>
 bool LaunchLu(const Call& call, const LuProblem& problem) {
   const auto by_thread = [&]<int kOrder>(Fixed<kOrder>) {
-    Launch(LuByThread<S, kOrder>, call, AloneTeam<S, kOrder>{}.GridFor(call.batch), problem);
+    LaunchByThread<S, kOrder>(call, problem);
   };
   if (problem.m == problem.n &&
       WithOrder<tuning::LargestFactoredAlone(kIsComplex<S>)>(problem.n, by_thread))
