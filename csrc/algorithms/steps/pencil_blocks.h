@@ -106,7 +106,8 @@ JK_OUTLINE void FindPencilEigenvalues(const Team& team, const Pencil<T>& p,
   });
   if constexpr (!kIsComplex<T>) {
     ForEach(team, 0, p.n - 1, [&](int k) JK_LAMBDA {
-      const Mask<V> pair = StartsBlock(p.s, p.n, k);
+      // Blocks overlap in a member that failed, and two threads must not write one eigenvalue.
+      const Mask<V> pair = StartsBlock(p.s, p.n, k) & !StartsBlock(p.s, p.n, k - 1);
       if (!Any<V>(pair)) return;
       const PencilBlock<V> block(p, k);
       const V root = Sqrt(block.t.a * block.t.d), factor = block.s_unit / root;
