@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 # In a checkout this folder shadows the installed package, which holds the compiled `_lib`.
 __path__ = pkgutil.extend_path(__path__, __name__)
 
+from jaxkernels._src.core import lazy
 from jaxkernels._src.core.registry import targets
 from jaxkernels._src.explain import explain
 from jaxkernels._src.overrides import disable, enable, enabled
@@ -25,12 +26,10 @@ __all__ = ["disable", "enable", "enabled", "explain", "matmul", "targets"]
 
 
 def __getattr__(name: str) -> Any:
-    if name in _SUBMODULES:
-        return importlib.import_module(f"{__name__}.{name}")
     if name == "matmul":
         globals()[name] = importlib.import_module(f"{__name__}._src.matmul.api").matmul
         return globals()[name]
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return lazy.submodule(__name__, _SUBMODULES, name)
 
 
 def __dir__() -> list[str]:

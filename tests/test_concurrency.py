@@ -61,3 +61,28 @@ def test_again_with_threaded_openblas():
 def test_batch_above_65535(n):
     a, b = problem(70_001, n)
     assert_solves(a, np.asarray(linalg.solve(a, b)), b)
+
+
+def test_threads_cannot_deadlock_on_our_lazy_imports():
+    """They could if such a package imported its own modules."""
+    script = """
+import importlib, pathlib, sys, jaxkernels
+for path in sorted(pathlib.Path("jaxkernels").rglob("__init__.py"), key=lambda path: path.parent):
+    package, before = ".".join(path.parent.parts), set(sys.modules)
+    importlib.import_module(package)
+    own = [name for name in set(sys.modules) - before if name.startswith(package + ".")]
+    assert not own, own
+assert package == "jaxkernels.scipy" and callable(jaxkernels.scipy.linalg.expm)
+"""
+    run_python("-c", script)
+
+
+def test_matmul_brings_its_own_derivative():
+    """In the suite, other imports would hide its absence."""
+    script = """
+import jax, jaxkernels
+a = jax.numpy.ones((64, 64), "bfloat16")
+gradient = jax.grad(lambda b: jaxkernels.matmul(a, b, bias=a[0], activation="relu").sum())(a)
+assert (gradient == 64).all()
+"""
+    run_python("-c", script)

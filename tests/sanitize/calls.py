@@ -7,10 +7,11 @@ import random
 import numpy as np
 
 from contract.targets import forms_of
-from jaxkernels._src import primitives, routing  # noqa: F401
+from jaxkernels._src import routing
 from jaxkernels._src.core import registry
 from jaxkernels._src.core.problem import Problem
 from jaxkernels._src.factory import kernel
+from jaxkernels._src.primitives import every  # noqa: F401
 
 ORDERS = (0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 13, 16, 17, 23, 32, 33, 48, 64, 65, 81, 128, 150)
 # On CUDA these give a member of a large batch fewer threads.

@@ -7,9 +7,10 @@ import numpy as np
 from jax.interpreters import mlir
 
 from jaxkernels import linalg
-from jaxkernels._src import primitives, routing  # noqa: F401
+from jaxkernels._src import routing
 from jaxkernels._src.core import registry
 from jaxkernels._src.factory import custom_call, kernel
+from jaxkernels._src.primitives import every  # noqa: F401
 
 
 def install():

@@ -11,7 +11,10 @@ from jax.typing import ArrayLike, DTypeLike
 
 from jaxkernels._src.core import arguments
 from jaxkernels._src.core.problem import is_one
-from jaxkernels._src.primitives import arithmetic
+from jaxkernels._src.primitives import (
+    arithmetic,
+    fused_product_derivatives,  # noqa: F401 (It adds the rules.)
+)
 from jaxkernels._src.primitives.arithmetic import Compute, kind, widened
 from jaxkernels._src.primitives.epilogue import Activation, Epilogue, is_constant
 from jaxkernels._src.primitives.fused_product import Form, fused_product

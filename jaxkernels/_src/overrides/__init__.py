@@ -39,7 +39,7 @@ _holders: set[object] = set()
 
 
 def operations() -> frozenset[str]:
-    importlib.import_module("jaxkernels._src.primitives")  # Left out of `import jaxkernels`.
+    importlib.import_module("jaxkernels._src.primitives.every")  # Left out of `import jaxkernels`.
     return frozenset(stock.CHOOSERS)
 
 

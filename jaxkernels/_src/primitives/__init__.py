@@ -1,7 +1,1 @@
-"""A module for each family of kernels. Importing this package defines them all."""
-
-import importlib
-import pkgutil
-
-for _module in pkgutil.iter_modules(__path__):
-    importlib.import_module(f"{__name__}.{_module.name}")
+"""A module for each family of kernels."""

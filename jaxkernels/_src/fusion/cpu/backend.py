@@ -7,8 +7,9 @@ import numpy as np
 from jaxkernels._src.fusion import cache, calls
 from jaxkernels._src.fusion.batch import census
 from jaxkernels._src.fusion.batch.member import Member
-from jaxkernels._src.fusion.cpu import encoding, isas, llvm, program
+from jaxkernels._src.fusion.cpu import encoding, isas, program
 from jaxkernels._src.fusion.cpu.linking import Image
+from jaxkernels._src.fusion.cpu.llvm.procedures import render
 from jaxkernels._src.fusion.graph.nodes import Node, Value
 from jaxkernels._src.fusion.lanes import ir, memory
 from jaxkernels._src.routing import fusion as routing
@@ -57,9 +58,7 @@ class Cpu:
         counts, groups = dataclasses.replace(counts, width=width), -(-member.count // width)
         places = memory.allocate(kernel.procedures[0], width)
         lanes = width * census.row_lanes(member, self.machine.vector_bytes)
-        text, steps = llvm.render(
-            kernel.procedures, lanes, member.count, places, self.isa.has_gathers
-        )
+        text, steps = render(kernel.procedures, lanes, member.count, places, self.isa.has_gathers)
         calls.dump(kernel, text, lambda: _stages(text, self.isa))
 
         summing = any(output.partial for output in member.outputs) and not places.state_bytes

@@ -5,8 +5,9 @@ from typing import Any
 
 from llvmlite import binding
 
-from jaxkernels._src.fusion.cpu import linking, llvm
+from jaxkernels._src.fusion.cpu import linking
 from jaxkernels._src.fusion.cpu.isas import Isa
+from jaxkernels._src.fusion.cpu.llvm.procedures import ENTRY
 
 
 @functools.cache
@@ -29,7 +30,7 @@ def _prepare(text: str, isa: Isa) -> tuple[Any, Any]:
 
 def machine_code(text: str, isa: Isa) -> linking.Image:
     machine, module = _prepare(text, isa)
-    return linking.link(machine.emit_object(module), llvm.ENTRY)
+    return linking.link(machine.emit_object(module), ENTRY)
 
 
 def assembly(text: str, isa: Isa) -> str:
