@@ -12,12 +12,16 @@ ACTIVE, *USABLE = re.findall(r"scalar|baseline|avx\d+", registry.LIBRARIES["cpu"
 
 pytestmark = pytest.mark.any_jax
 
+# These call each member alone too (`both_ways`), which is all that the scalar kernels are for.
+_ALREADY_SCALAR = ("decompositions", "factorizations", "matrix_functions", "schur")
+
 
 @pytest.mark.parametrize("isa", [isa for isa in USABLE if isa != ACTIVE])
 def test_kernels_on(isa):
     if on_gpu():
         pytest.skip("set JAX_PLATFORMS=cpu to test the Host kernels on this machine")
-    result = run_python(
-        "-m", "pytest", "-qx", "-m", "kernel", "-p", "no:cacheprovider", JAXKERNELS_ISA=isa
-    )
+    options = ["-qx", "-m", "kernel", "-p", "no:cacheprovider"]
+    if isa == "scalar":
+        options += [f"--ignore=tests/{folder}" for folder in _ALREADY_SCALAR]
+    result = run_python("-m", "pytest", *options, JAXKERNELS_ISA=isa)
     assert " passed" in result.stdout
