@@ -1,6 +1,7 @@
 """The least time that a machine allows: a copy's, or that of the flops at its best rate."""
 
 import functools
+import operator
 from collections.abc import Sequence
 
 import jax
@@ -12,12 +13,15 @@ from benchmarks.report import Row
 
 
 def _gflops(dtype: str, gpu: bool) -> float:
-    """The rate of one large product: XLA's on a GPU, and NumPy's on a CPU."""
+    """The rate of one large product: cuBLAS's on a GPU, and NumPy's on a CPU."""
     n = 8192 if gpu else 2048
     a = np.random.default_rng(0).standard_normal((n, n)).astype(dtype)
     factor = jax.device_put(a) if gpu else a
-    seconds = median_seconds({"product": lambda: jax.block_until_ready(factor @ factor)}, 1)
-    return 2 * n**3 / seconds["product"] / 1e9
+    # XLA's own product is far slower than cuBLAS's in a run that has its tuning switched off.
+    by_cublas = jax.jit(operator.matmul, compiler_options={"xla_gpu_enable_triton_gemm": False})
+    multiply = by_cublas if gpu else operator.matmul
+    seconds = median_seconds({"": lambda: jax.block_until_ready(multiply(factor, factor))}, 1)
+    return 2 * n**3 / seconds[""] / 1e9
 
 
 def add_to(rows: Sequence[Row], operations: Sequence[Operation], gpu: bool) -> None:
