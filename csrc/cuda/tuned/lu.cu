@@ -68,7 +68,6 @@ __global__ void LuByThread(LuProblem problem) {
 // A member that a thread loads for itself, in pieces of up to 16 bytes.
 template <class S, int kOrder>
 struct alignas(std::gcd(kOrder * kOrder * sizeof(S), 16)) WholeMember {
-  static constexpr int kPerThread = tuning::UnstagedPerThread(kOrder * kOrder * sizeof(S));
   S entries[kOrder * kOrder];
 };
 
@@ -76,11 +75,12 @@ template <class S, int kOrder>
 __global__ void DeterminantByThread(LuProblem problem) {
   using Member = WholeMember<S, kOrder>;
   constexpr Fixed<kOrder> n;
-  constexpr Fixed<Member::kPerThread> count;
+  constexpr int kPerThread = tuning::UnstagedPerThread(sizeof(Member));
+  constexpr Fixed<kPerThread> count;
   const auto number = [](int i) {
-    return (int64_t{blockIdx.x} * Member::kPerThread + i) * tuning::kUnstagedThreads + threadIdx.x;
+    return (int64_t{blockIdx.x} * kPerThread + i) * tuning::kUnstagedThreads + threadIdx.x;
   };
-  Member members[Member::kPerThread];
+  Member members[kPerThread];
   For(0, count, [&](int i) {
     members[i] = static_cast<const Member*>(problem.a)[Min(number(i), problem.batch - 1)];
   });
@@ -100,8 +100,8 @@ void LaunchByThread(const Call& call, const LuProblem& problem) {
   if constexpr (sizeof(Member) <= tuning::kMostUnstagedBytes) {
     const bool aligned = reinterpret_cast<uintptr_t>(problem.a) % alignof(Member) == 0;
     if (aligned && (problem.goal == LuGoal::kDet || problem.goal == LuGoal::kSlogdet)) {
-      const int64_t blocks = CeilDiv(call.batch, Member::kPerThread * tuning::kUnstagedThreads);
-      const Grid grid{blocks, tuning::kUnstagedThreads};
+      const int per_block = tuning::UnstagedPerThread(sizeof(Member)) * tuning::kUnstagedThreads;
+      const Grid grid{CeilDiv(call.batch, per_block), tuning::kUnstagedThreads};
       return Launch(DeterminantByThread<S, kOrder>, call, grid, problem);
     }
   }
