@@ -12,7 +12,7 @@ ACTIVE, *USABLE = re.findall(r"scalar|baseline|avx\d+", registry.LIBRARIES["cpu"
 
 pytestmark = pytest.mark.any_jax
 
-# These call each member alone too (`both_ways`), which is all that the scalar kernels are for.
+# Their main tests call each member alone too (`both_ways`), which reaches the scalar kernels.
 _ALREADY_SCALAR = ("decompositions", "factorizations", "matrix_functions", "schur")
 
 
