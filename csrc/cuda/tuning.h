@@ -152,6 +152,11 @@ inline constexpr int kMostSeparateVectors = 8;
 inline constexpr int kReflectorEntriesAThread = 2;
 // Up to this order, the merges of a level share one launch for their vectors.
 inline constexpr int kLargestPlainMerge = 48;
+// The multishift QR iteration. A thread's registers hold all the rows that a window reflects.
+inline constexpr int kBulgesAChain = 8, kLargestBlockSolvedWhole = 32;
+constexpr int StepsAWindow(size_t real_bytes) { return real_bytes == 4 ? 32 : 24; }
+// It overtakes the driver above this many bytes a matrix, or if two outgrow shared memory.
+inline constexpr size_t kMostPlainSchurBytes = 80 << 10;
 // cuSOLVER serves one matrix, and another for each so much of the order, for Cholesky, LU and eigh.
 inline constexpr int kOrderForEachVendorCall[] = {2048, 256, 448};
 inline constexpr int kSpareVendorEntries = 1 << 21;

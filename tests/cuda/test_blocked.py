@@ -1,5 +1,7 @@
 """The blocked kernels. `JAXKERNELS_CUDA_KERNELS=blocked` gives them all other kernel tests too."""
 
+import math
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,6 +11,8 @@ import residuals
 import support
 from jaxkernels import linalg
 from jaxkernels._src import routing
+from jaxkernels._src.core import cuda_needs
+from jaxkernels.lax import linalg as lax_linalg
 from jaxkernels.scipy import linalg as scipy_linalg
 from support import positive_definite, seeded, to_numpy, well_conditioned, wide
 
@@ -142,3 +146,17 @@ def test_waves_do_not_change_a_members_bits(function, shape, monkeypatch):
     whole = routing.cuda_workspace
     monkeypatch.setattr(routing, "cuda_workspace", lambda *call: whole(*call) // 2)
     np.testing.assert_array_equal(function(a[::-1])[::-1], at_once)
+
+
+@pytest.mark.skipif(not support.on_gpu(), reason="slow, and emulated GPUs are usually the smallest")
+@pytest.mark.parametrize("form", [lax_linalg.hessenberg, lax_linalg.schur])
+def test_a_saved_workspace_serves_matrices_that_just_fill_shared_memory(form, monkeypatch):
+    def portable(*call):
+        return routing.cuda.needs(*call, portable=True).workspace_bytes
+
+    monkeypatch.setattr(routing, "cuda_workspace", portable)
+    largest = math.isqrt(cuda_needs.local_gpu().shared_bytes // 4)
+    for n in range(largest - 4, largest + 2):
+        a = well_conditioned(seeded(n), (n, n), "float32")
+        similar = np.triu(jax.jit(lambda a: form(a)[0])(a), -1)
+        np.testing.assert_allclose(support.norm(similar), support.norm(a), 1e-4)

@@ -49,6 +49,7 @@ def first_workspace(target, problem):
         (residuals.eigh, 1, 77, "float64"),
         (residuals.svd, 1, 54, "float64"),
         (residuals.schur, 1, 48, "complex128"),
+        (residuals.schur, 1, 80, "float64"),
         (residuals.eig, 1, 52, "complex128"),
         (residuals.expm, 2, 40, "float64"),
         (residuals.expm, 1, 43, "float64"),

@@ -70,6 +70,8 @@ def test_the_library_says_which_calls_are_blocked():
     assert method("potrf", n=128) is method("potrs", n=128, k=1) is None
     assert method("potrf", n=129) == method("potrs", n=129, k=9) == "blocked"
     assert method("geqrf", m=2049, n=8, k=8) == "blocked"
+    assert method("gees", n=64, p=64) is method("gehrd", n=64, k=63) is None
+    assert method("gees", n=300, p=0) == method("gehrd", n=300, k=299) == "blocked"
     assert method("potrs", n=129, k=8) == "by vector"
 
 

@@ -69,12 +69,12 @@ def fused_products(order):
         | {"u": form["m"], "v": form["n"], "w": form["n"]}
         | {"compute": lambda dtype: 1 if np.finfo(dtype).bits == 32 else 2}
         | {"activation": lambda dtype: 2 * (dtype.kind == "f")}
-        for form in products(order)[:2] * (order in (5, 33, 150))
+        for form in products(order)[:2] * (order in (5, 33) or order > 128)
     ]
 
 
 def transforms(n):
-    shapes = [(1, 1, n), (1, 1, 2 * n + 1), (2, 3, n), (1, n, 2)] + [(1, 1, 1031)] * (n == 150)
+    shapes = [(1, 1, n), (1, 1, 2 * n + 1), (2, 3, n), (1, n, 2)] + [(1, 1, 1031)] * (n > 128)
     return [{"l": a, "m": b, "n": c, "h": c // 2 + 1, "scale": 0.5} for a, b, c in shapes]
 
 

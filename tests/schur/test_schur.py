@@ -7,13 +7,25 @@ from schur_support import (
     assert_spectrum,
     each_kind_of_order,
     hard_batch,
+    hard_matrices,
     schur_values,
     spoil,
     two_dtypes,
 )
 
 from jaxkernels._src.primitives.schur import GEES
-from support import batch_size, both_ways, each_dtype, each_order, norm, normal, seeded, tolerance
+from support import (
+    batch_size,
+    both_ways,
+    each_dtype,
+    each_order,
+    norm,
+    normal,
+    on_gpu,
+    seeded,
+    to_numpy,
+    tolerance,
+)
 from support.contract import assert_members_independent
 
 pytestmark = pytest.mark.kernel
@@ -41,6 +53,15 @@ def test_backward_error_on_hard_families(n, dtype):
     for (t, z, status), (alone, status_alone) in both_ways(with_and_without_vectors, a):
         assert status.dtype == np.int32 and not status.any() and not status_alone.any()
         assert_schur(a, t, z, alone)
+
+
+@pytest.mark.skipif(not on_gpu(), reason="order 131 takes the emulator through the same code")
+@each_dtype
+def test_long_sweeps_of_a_gpu_on_hard_families(dtype):
+    a = np.stack(hard_matrices(300, dtype)).astype(dtype)
+    (t, z, status), (alone, status_alone) = to_numpy(with_and_without_vectors(a))
+    assert not status.any() and not status_alone.any()
+    assert_schur(a, t, z, alone)
 
 
 @two_dtypes

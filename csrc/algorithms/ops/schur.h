@@ -69,6 +69,18 @@ class SchurSolver {
   Array<BulgeReflector<T>> log_;
 };
 
+// Takes a Schur form back from the working range, or to NaN unless it is `good`.
+template <class Team, class T, class Size>
+JK_INLINE void ScaleSchurForm(const Team& team, Matrix<T> t, Size n, RealOf<T> unit,
+                              Mask<RealOf<T>> good) {
+  ScaleHessenberg(team, t, n, unit);
+  if constexpr (!kIsComplex<T>) {
+    ForEach(team, 1, n,
+            [&](int k) JK_LAMBDA { t(k - 1, k) = KeptOppositeTo(t(k - 1, k), t(k, k - 1)); });
+  }
+  NaNUnless(team, good, t, n, n);
+}
+
 template <class T>
 class SchurOperation {
   using V = RealOf<T>;
@@ -99,12 +111,7 @@ class SchurOperation {
     const Scaling<V> scaling = ScaleToWorkingRange<false>(team, t, n, n);
     const V status = scaling.Status(solver_.Decompose(team, work, solver_.Permute(team, work)));
     if (team.Rank() == 0) work(status_)[0] = status;
-    ScaleHessenberg(team, t, n, scaling.unit);
-    if constexpr (!kIsComplex<T>) {
-      ForEach(team, 1, n,
-              [&](int k) JK_LAMBDA { t(k - 1, k) = KeptOppositeTo(t(k - 1, k), t(k, k - 1)); });
-    }
-    NaNUnless(team, status == V{}, t, n, n);
+    ScaleSchurForm(team, t, n, scaling.unit, status == V{});
     if (!solver_.HasVectors()) return;
     if constexpr (!Team::kAlone) TransposeInPlace(team, z, n);
     ForEachEntry(team, n, n, [&](int i, int j) JK_LAMBDA {

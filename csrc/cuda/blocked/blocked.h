@@ -16,5 +16,7 @@ bool Qr(const Call& call, const QrProblem& problem);
 bool MultiplyByQ(const Call& call);
 bool Eigh(const Call& call);
 bool Svd(const Call& call);
+bool Hessenberg(const Call& call);
+bool Schur(const Call& call);
 
 }  // namespace jaxkernels::blocked

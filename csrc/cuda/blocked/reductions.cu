@@ -1,5 +1,5 @@
-// Each step takes two launches. A block for each member makes a reflector. Then many blocks make
-// one pass over the rest of the matrix, which applies the reflector before and multiplies by this.
+// In each step, a block for each member makes a reflector. Then many blocks make one pass over the
+// rest of the matrix, which applies the reflector before and multiplies by this.
 #include "algorithms/steps/reflector.h"
 #include "cuda/blocked/reductions.h"
 
@@ -31,7 +31,7 @@ struct Pass {
     S lefts[kRows][kRank];
     For(0, some_rows, [&](int i) {
       row[i] = Min(top + i, rows - 1);
-      For(0, Fixed<kRank>{}, [&](int r) { lefts[i][r] = x.From(r, 0).data[row[i]]; });
+      For(0, Fixed<kRank>{}, [&](int r) { lefts[i][r] = left.Value(x.From(r, 0).data[row[i]]); });
     });
     JK_ROLLED
     for (; first < columns; first += kStep * some_columns) {
@@ -101,14 +101,14 @@ void LaunchPass(const Wave& wave, const Pass<S, kRank>& pass) {
 }
 
 // Turns `v` into a reflector, with its 1, and copies it to `stored`. It needs a barrier before.
-template <class S>
+template <class S, class Beta>
 __device__ __forceinline__ void KeepReflector(const BlockTeam& team, Matrix<S> v, int length,
-                                              Matrix<S> stored, S& tau, double& beta) {
+                                              Matrix<S> stored, S& tau, Beta& beta) {
   const Reflector<S> reflector = MakeReflector(team, v, 0, length);
   if (team.Rank() == 0) {
     v[0] = FromParts<S>(1);
     tau = reflector.tau;
-    beta = reflector.beta;
+    beta = FromParts<Beta>(reflector.beta);
   }
   team.Sync();
   Share(team, 1, length, [&](int i) { stored[i] = v[i]; });
@@ -198,11 +198,47 @@ BidiagonalBases<S> Bidiagonalize(Wave wave, const Stack<S>& a, int n, const Stac
   return {{a, tau, n, n}, {a.Transposed().From(1, 0), tau.From(1, 0), n - 1, n - 1}};
 }
 
+// Without symmetry, a step takes a pass for each side. The one along rows finishes the reflector
+// before, by a -= v z^T, and finds y = a tau v. The one along columns makes a -= y v^H, and finds
+// z^T = (tau v)^H a. Each v is padded with zeros to the length n.
+template <class S>
+Reflectors<S> ReflectToHessenberg(Wave wave, const Stack<S>& a, int n, const Stack<S>& tau) {
+  const Stack<S> vectors = wave.Scratch<S>(5, n), scaled = vectors.From(2, 0);
+  const Stack<S> y = vectors.From(3, 0), z = vectors.From(4, 0);
+  for (int k = 0; k < n; ++k) {
+    const Stack<S> v = vectors.From(k % 2, 0), last_v = vectors.From(1 - k % 2, 0);
+    const int length = n - k - 1;
+    ForEachPart(wave, OneBlock(n), [=] __device__(const BlockTeam& team, int member, int) {
+      const Matrix<S> column = a.Of(member).Column(k), next = v.Of(member);
+      const Matrix<S> before = last_v.Of(member), weights = z.Of(member);
+      if (k == 0) ForEach(team, 0, n, [&](int i) { before[i] = weights[i] = S{}; });
+      ForEach(team, 0, n, [&](int i) {
+        const S entry = i < k ? S{} : MinusProduct(column[i], before[i], weights[k]);
+        if (i == k) column[i] = entry;
+        next[i] = i == k ? S{} : entry;
+      });
+      if (length == 0) return;
+      S& factor = tau.Of(member)[k];
+      KeepReflector(team, next.From(0, k + 1), length, column.From(0, k + 1), factor,
+                    column[k + 1]);
+      Share(team, 0, n, [&](int i) { scaled.Of(member)[i] = factor * next[i]; });
+    });
+    if (length == 0) break;
+    const Stack<S> rest = a.From(0, k + 1), rest_of_z = z.From(0, k + 1);
+    LaunchPass<true>(wave,
+                     Pass<S, 1>{rest, last_v, rest_of_z, scaled.From(0, k + 1), y, n, length});
+    LaunchPass<false>(wave, Pass<S, 1>{rest.Transposed(), v.From(0, k + 1).ConjugatedIf(true), y,
+                                       scaled.ConjugatedIf(true), rest_of_z, length, n});
+  }
+  return {a.From(1, 0), tau, n - 1, n - 1};
+}
+
 #define INSTANTIATE(S)                                                                   \
   template Reflectors<S> Tridiagonalize(Wave, const Stack<S>&, int, const Stack<S>&,     \
                                         const Stack<double>&);                           \
   template BidiagonalBases<S> Bidiagonalize(Wave, const Stack<S>&, int, const Stack<S>&, \
-                                            const Stack<double>&);
+                                            const Stack<double>&);                       \
+  template Reflectors<S> ReflectToHessenberg(Wave, const Stack<S>&, int, const Stack<S>&);
 JK_FOR_EACH_ELEMENT(INSTANTIATE)
 
 }  // namespace jaxkernels::blocked

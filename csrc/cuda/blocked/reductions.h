@@ -1,5 +1,5 @@
-// Reductions of a square matrix to a real band: its diagonal in row 0 of `band`, and the entries
-// next to that in row 1, with a zero after them. The reflectors overwrite the matrix.
+// Reductions of a square matrix, which the reflectors overwrite. A real `band` has the diagonal in
+// its row 0, and the entries next to that in row 1, with a zero after them.
 #pragma once
 
 #include "cuda/blocked/householder.h"
@@ -21,5 +21,9 @@ struct BidiagonalBases {
 template <class S>
 BidiagonalBases<S> Bidiagonalize(Wave wave, const Stack<S>& a, int n, const Stack<S>& tau,
                                  const Stack<double>& band);
+
+// As ReduceToHessenberg. The n - 1 reflectors act on the rows after the first.
+template <class S>
+Reflectors<S> ReflectToHessenberg(Wave wave, const Stack<S>& a, int n, const Stack<S>& tau);
 
 }  // namespace jaxkernels::blocked
