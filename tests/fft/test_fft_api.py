@@ -8,6 +8,7 @@ import scipy.fft
 
 import jaxkernels
 from jaxkernels import fft
+from jaxkernels._src.primitives.fft import irfft_by_hartley
 from support import assert_trees_close, normal, on_gpu, seeded
 from support.contract import reference
 
@@ -40,8 +41,6 @@ def test_every_transform_is_ours_and_nothing_is_added():
 @pytest.mark.parametrize("name", FORMS)
 def test_lengths_axes_and_norms(name):
     x = normal(seeded(name), (2, 3, 5, 4, 6), "float64" if takes_reals(name) else "complex128")
-    if on_gpu() and name in ("irfft", "hfft"):
-        x = x.real.astype(x.dtype)  # cuFFT is defined only where the ends are real.
     program = jax.jit(lambda x: [getattr(fft, name)(x, **form) for form in FORMS[name]])
     expected = [getattr(scipy.fft, name)(x, **form) for form in FORMS[name]]
     assert_trees_close(program(x), expected, 1e-14)
@@ -54,6 +53,15 @@ def test_irfft_ignores_the_imaginary_parts_at_zero_and_nyquist():
     # cuFFT reads them at this length.
     x = np.full((3, 4097), 1 + 100j, np.complex64)
     assert_trees_close(fft.irfft(x), scipy.fft.irfft(x), 1e-5)
+
+
+@pytest.mark.parametrize("n", [1, 2, 3, 4, 15, 16])
+def test_the_irfft_of_other_platforms(n):
+    x = normal(seeded(n), (3, 1, 1, n // 2 + 1), "complex128")
+    x[1, ..., 0] = complex(2, np.nan)
+    actual = jax.jit(irfft_by_hartley, static_argnums=(1, 2))(x, n, 1 / n)
+    x[..., 0] = x[..., 0].real
+    assert_trees_close(actual, scipy.fft.irfft(x, n), 1e-14)
 
 
 def test_inverse_gives_no_negative_zero():

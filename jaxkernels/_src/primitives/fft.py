@@ -63,15 +63,31 @@ def _is_paired(spectrum: Array, n: int) -> Array:
     return (k > 0) & (k < (n + 1) // 2)
 
 
-def _stock_irfft(x: Array, *, n: int, inverse: bool, scale: float) -> list[Array]:
-    def with_real_ends(x: Array) -> Array:
-        return jnp.where(_is_paired(x, n), x, x.real.astype(x.dtype))
+def _hartley(spectrum: Array, n: int) -> Array:
+    """The Hartley transform of n reals, from their half spectrum: real minus imaginary parts."""
+    imaginary = jnp.where(_is_paired(spectrum, n), spectrum.imag, 0)
+    low = spectrum.real - imaginary
+    high = jnp.flip((spectrum.real + imaginary)[..., 1 : (n + 1) // 2], -1)
+    if n % 2:
+        return jnp.concatenate([low, high], -1)
+    batch = [(0, 0)] * (spectrum.ndim - 1)  # At even lengths, XLA makes faster code of a sum.
+    return jnp.pad(low, [*batch, (0, high.shape[-1])]) + jnp.pad(high, [*batch, (low.shape[-1], 0)])
 
+
+def irfft_by_hartley(x: Array, n: int, scale: float) -> Array:
+    """That transform is its own inverse. Its two passes stand in for XLA's copy and scaling."""
+    return _hartley(_stock(_hartley(x, n), FftType.RFFT, n, 1), n) * scale
+
+
+def _stock_irfft(x: Array, *, n: int, inverse: bool, scale: float) -> list[Array]:
+    x = x if inverse else x.conj()
+    direct = functools.partial(_stock, fft_type=FftType.IRFFT, n=n, scale=scale)
+    if x.shape[-MOST_AXES:-1] != (1, 1) or n == 0:
+        return [direct(x)]
     # cuFFT lets the imaginary parts at the ends into its result. JAX sees to that only where there
     # are several axes.
-    if x.shape[-MOST_AXES:-1] == (1, 1):
-        x = lax.platform_dependent(x, cpu=lambda x: x, default=with_real_ends)
-    return [_stock(x if inverse else x.conj(), FftType.IRFFT, n, scale)]
+    by_hartley = functools.partial(irfft_by_hartley, n=n, scale=scale)
+    return [lax.platform_dependent(x, cpu=direct, default=by_hartley)]
 
 
 def _real_sizes(sizes: Mapping[str, Any], *, n: int, **_: Any) -> dict[str, int]:
