@@ -116,6 +116,7 @@ def test_other_types_and_algorithms_are_left_alone(always_ours, dtypes, options,
         ((2**18, 1, 6), (2**18, 6, 1), False),
         ((2**18, 6, 0), (2**18, 0, 6), False),
         ((3, 3), (3, 3), False),
+        ((4, 4), (4, 4), False),
         ((512, 512), (512, 512), False),
     ],
 )

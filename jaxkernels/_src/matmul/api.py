@@ -1,7 +1,8 @@
 """`jaxkernels.matmul`: its arguments, their checks and their broadcasting."""
 
 import functools
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
@@ -21,7 +22,7 @@ from jaxkernels._src.primitives.fused_product import Form, fused_product
 
 _ACTIVATIONS = {None: Activation.NONE, "relu": Activation.RELU, "gelu": Activation.GELU}
 _KINDS = ("integer", "real", "complex")
-_ZERO, _ONE, _N = 0, 1, "N"
+_Function = TypeVar("_Function", bound=Callable[..., Array])
 
 
 class _Options(NamedTuple):
@@ -36,6 +37,17 @@ class _Options(NamedTuple):
     preferred_element_type: Any = None
 
 
+def _with_short_cut(general: _Function) -> _Function:
+    """An eager call is so short that even filling in the options' defaults would show."""
+
+    @functools.wraps(general)
+    def function(a: ArrayLike, b: ArrayLike, **options: Any) -> Array:
+        return general(a, b, **options) if options else _plain(a, b)
+
+    return cast(_Function, function)
+
+
+@_with_short_cut
 def matmul(
     a: ArrayLike,
     b: ArrayLike,
@@ -62,13 +74,6 @@ def matmul(
       precision: as in `jax.numpy.matmul`: the least that the product is computed in.
       preferred_element_type: the result's dtype. By default, that to which the arrays promote.
     """
-    if (
-        bias is c is activation is precision is preferred_element_type is None
-        and alpha is _ONE
-        and beta is _ZERO
-        and trans_a is trans_b is _N
-    ):
-        return _plain(a, b)  # Only a short cut, for eager calls: they take a few microseconds.
     for name, value, allowed in (
         ("activation", activation, tuple(_ACTIVATIONS)),
         ("trans_a", trans_a, ("N", "T", "C")),
