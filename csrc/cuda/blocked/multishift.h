@@ -123,7 +123,7 @@ class Multishift {
       const int low = Max(top, first), high = Min(top + kSide - 1, last);
       const int steps = Min(last - top - 1, kSteps);
       const auto inside = [&](int i) { return low <= top + i && top + i <= high; };
-      ForEachEntry(team_, kSide, kSide, [&](int i, int j) {
+      ShareEntries(team_, kSide, kSide, [&](int i, int j) {
         if (inside(i) && inside(j)) {
           Fetch<true>(window(i, j), h_(top + i, top + j));
         } else {

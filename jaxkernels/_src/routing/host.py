@@ -52,11 +52,11 @@ def _product_pays(problem: Problem, batch: int, m: int, k: int, n: int) -> bool:
         return False
     if batch * (m * k + k * n + m * n) * problem.dtype.itemsize < _WHOLE_LOOP_BYTES:
         return False
-    if longest < 8 and real and _FAST_LOOPS:  # Then it compiles loops for these too.
+    if longest >= 8:
+        return batch >= (4 if shortest < 8 else 16)
+    if real and _FAST_LOOPS:  # Then XLA compiles loops for these too.
         return batch * m * k * n >= (2**18 if m * k * n <= 64 else 2**13)
-    if longest < 8:
-        return batch > 1 or min(m, n) > 1
-    return batch >= (4 if shortest < 8 else 16)
+    return batch > 1 or min(m, n) > 1
 
 
 def _long_transforms(problem: Problem) -> str | None:
